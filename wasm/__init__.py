@@ -1,0 +1,1 @@
+"""The engine plug-in, and the relinker that prepares wllama for it."""
