@@ -1,0 +1,92 @@
+"""Decide between the CPU and WebGPU, and say why when the answer is the CPU."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..errors import OptionError, UnsupportedError
+
+if TYPE_CHECKING:
+    from ..store.info import ModelInfo
+
+ALL_LAYERS = 999
+_SOFTWARE_RENDERERS = re.compile(r"swiftshader|llvmpipe|lavapipe|software|basic render|\bwarp\b")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapter:
+    """The browser's WebGPU adapter, or the reason why it has none."""
+
+    missing: str | None = None
+    name: str = ""
+    """Empty where the browser keeps it private."""
+    fallback: bool = False
+    features: frozenset[str] = frozenset()
+    max_binding_size: int = 0
+    """The most bytes that a shader can read from one buffer."""
+
+    @property
+    def software(self) -> bool:
+        """Whether it only imitates a GPU on the CPU."""
+        return self.fallback or bool(_SOFTWARE_RENDERERS.search(self.name.lower()))
+
+    @property
+    def f16(self) -> bool:
+        return "shader-f16" in self.features
+
+
+@dataclass(frozen=True)
+class Choice:
+    n_gpu_layers: int
+    notice: str | None = None
+    """Why the model runs on the CPU although the caller did not ask for that."""
+
+
+async def adapter() -> Adapter:
+    from ..browser import gpu
+
+    if not gpu.has_webgpu():
+        return Adapter(missing="this browser does not offer WebGPU")
+    description = await gpu.describe_adapter()
+    if description is None:
+        return Adapter(missing="the browser found no WebGPU adapter")
+    return Adapter(**description)
+
+
+async def choose(options: Mapping[str, Any], info: ModelInfo) -> Choice:
+    """How many of a GGUF model's layers to offload. Raises when `device="webgpu"` cannot be met."""
+    if options.get("device") == "cpu" and not options.get("n_gpu_layers"):
+        return Choice(0)
+    return decide(options, await adapter(), model=info.name)
+
+
+def decide(options: Mapping[str, Any], adapter: Adapter, *, model: str) -> Choice:
+    device, layers = options.get("device", "auto"), options.get("n_gpu_layers")
+    if (device == "cpu" and layers) or (device == "webgpu" and layers == 0):
+        raise OptionError(
+            f'device="{device}" contradicts n_gpu_layers={layers}. Leave one of them out.'
+        )
+    if device == "cpu" or layers == 0:
+        return Choice(0)
+    reason = obstacle(adapter, allow_software=device == "webgpu" or layers is not None)
+    if reason is None:
+        return Choice(ALL_LAYERS if layers is None or layers < 0 else layers)
+    if device == "webgpu":
+        raise UnsupportedError(
+            f'{model} cannot run on WebGPU: {reason}. Use device="auto" or device="cpu".'
+        )
+    return Choice(0, f"Running on the CPU: {reason}.")
+
+
+def obstacle(adapter: Adapter, *, allow_software: bool = False) -> str | None:
+    """Why llama.cpp should not use this adapter, or None if it should."""
+    if adapter.missing:
+        return adapter.missing
+    if not adapter.f16:
+        return "the WebGPU adapter lacks shader-f16, which llama.cpp needs"
+    if adapter.software and not allow_software:
+        return "the WebGPU adapter is a software one, which is slower than the CPU"
+    return None
