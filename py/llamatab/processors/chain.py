@@ -1,0 +1,123 @@
+"""Runs users' callables in order, checks what they return and times them."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..errors import ProcessorError
+from .contract import Ids, Processor, Rewind, Scores, name_of
+from .registry import flatten
+
+
+class Chain(list[Processor]):
+    """Several processors as one, for calling by hand. A request takes a plain list as well."""
+
+    def __init__(self, processors: Iterable[Processor] = ()) -> None:
+        super().__init__(flatten(list(processors), "Chain"))
+
+    def __call__(self, input_ids: Ids, scores: Scores) -> Scores:
+        for processor in self:
+            Link(processor).apply(input_ids, scores)
+        return scores
+
+    def accept(self, token: int) -> None:
+        for processor in self:
+            Link(processor).notify("accept", token)
+
+    def reset(self) -> None:
+        for processor in self:
+            Link(processor).notify("reset")
+
+
+class Link:
+    """One user's callable. Whatever goes wrong in it becomes an error that names it."""
+
+    def __init__(self, target: Processor, kind: str = "processor") -> None:
+        self.target = target
+        self.name = name_of(target)
+        self.title = f"The {kind} “{self.name}”"
+        self.seconds = 0.0
+
+    def apply(self, input_ids: Ids, scores: Scores) -> None:
+        """Run it as a processor, leaving its result in `scores`."""
+        result = self._call(self.target, input_ids, scores)
+        if result is not None and result is not scores:
+            scores[:] = self._as_scores(result, scores)
+        highest = scores.max()  # NaN if any score is
+        if np.isnan(highest):
+            raise ProcessorError(
+                f"{self.title} gave NaN for {np.isnan(scores).sum()} of {len(scores)} tokens. "
+                "Ban a token with -inf, and mind that inf - inf and 0 * inf are NaN."
+            )
+        if highest == -np.inf:
+            raise ProcessorError(
+                f"{self.title} left all {len(scores)} tokens banned. Keep at least one above -inf."
+            )
+        if highest == np.inf:  # A softmax would make NaN of it; the intent is to force.
+            scores[:] = np.where(scores == np.inf, 0.0, -np.inf)
+
+    def says_stop(self, input_ids: Ids, scores: Scores) -> bool:
+        """Run it as a stopping criterion."""
+        result = self._call(self.target, input_ids, scores)
+        if np.size(result) != 1:
+            raise ProcessorError(
+                f"{self.title} returned {np.size(result)} values. Return one True or False."
+            )
+        return bool(result)
+
+    def notify(self, method: str, *arguments: int) -> None:
+        """Call one of the optional methods, if it has it."""
+        if function := getattr(self.target, method, None):
+            self._call(function, *arguments)
+
+    def take_back(self, count: int, kept: Sequence[int]) -> None:
+        """Bring its state to where it was after the tokens `kept`."""
+        if hasattr(self.target, "rewind"):
+            self.notify("rewind", count)
+            return
+        self.notify("reset")
+        for token in kept:
+            self.notify("accept", token)
+
+    def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        started = perf_counter()
+        try:
+            result = function(*arguments)
+        except (Exception, SystemExit) as error:
+            if isinstance(error, Rewind) and function == getattr(self.target, "accept", None):
+                raise
+            raise ProcessorError(f"{self.title} raised {describe(error)}") from error
+        finally:
+            self.seconds += perf_counter() - started
+        if hasattr(result, "__await__"):
+            getattr(result, "close", lambda: None)()
+            raise ProcessorError(
+                f"{self.title} is async, but the engine cannot wait for it. "
+                "Use a plain def, and await what it needs beforehand."
+            )
+        return result
+
+    def _as_scores(self, result: object, scores: Scores) -> Scores:
+        expected = f"Return {len(scores)} scores, or None after editing them in place."
+        try:
+            array = np.asarray(result)
+        except ValueError:  # a ragged list
+            array = np.asarray(None)
+        if array.dtype.kind not in "fiu":
+            raise ProcessorError(f"{self.title} returned {result!r:.60}. {expected}")
+        if array.shape != scores.shape:
+            raise ProcessorError(f"{self.title} returned the shape {array.shape}. {expected}")
+        return array
+
+
+def describe(error: BaseException) -> str:
+    """One line about `error`, then its traceback without the frame that caught it."""
+    frames = error.__traceback__.tb_next if error.__traceback__ else None
+    summary = f"{type(error).__name__}: {error}".removesuffix(": ")
+    details = "".join(traceback.format_exception(type(error), error, frames))
+    return f"{summary}\n\n{details}".rstrip()
