@@ -1,0 +1,62 @@
+"""What replies cost."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .message import Json, Message
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stats:
+    """Prefill and decode figures, summed over some replies. `str()` puts them in words."""
+
+    replies: int = 0
+    prefill_tokens: int = 0
+    cached_tokens: int = 0
+    """Prompt tokens that were already in the KV cache."""
+    prefill_ms: float = 0.0
+    decode_tokens: int = 0
+    decode_ms: float = 0.0
+
+    @classmethod
+    def of(cls, messages: Iterable[Message]) -> "Stats":
+        timed = [t for m in messages if isinstance(t := m.meta.get("timings"), dict)]
+        return cls(
+            replies=len(timed),
+            prefill_tokens=int(_total(timed, "prompt_n")),
+            cached_tokens=int(_total(timed, "cache_n")),
+            prefill_ms=_total(timed, "prompt_ms"),
+            decode_tokens=int(_total(timed, "predicted_n")),
+            decode_ms=_total(timed, "predicted_ms"),
+        )
+
+    @property
+    def prefill_per_second(self) -> float:
+        return 1000 * self.prefill_tokens / self.prefill_ms if self.prefill_ms else 0.0
+
+    @property
+    def decode_per_second(self) -> float:
+        return 1000 * self.decode_tokens / self.decode_ms if self.decode_ms else 0.0
+
+    def __str__(self) -> str:
+        return (
+            f"prefill: {self.prefill_tokens:,} tokens at {self.prefill_per_second:.1f} tokens/s "
+            f"({self.cached_tokens:,} reused), "
+            f"decode: {self.decode_tokens:,} tokens at {self.decode_per_second:.1f} tokens/s"
+        )
+
+
+def continued(before: object, after: Json) -> Json:
+    """The timings of a reply that was written in two parts."""
+    if not isinstance(before, dict):
+        return after
+    keys = ("prompt_n", "cache_n", "prompt_ms", "predicted_n", "predicted_ms")
+    summed = {key: _total([before, after], key) for key in keys}
+    for stage in ("prompt", "predicted"):
+        elapsed = summed[f"{stage}_ms"]
+        summed[f"{stage}_per_second"] = 1000 * summed[f"{stage}_n"] / elapsed if elapsed else 0.0
+    return {**after, **summed}
+
+
+def _total(timings: Iterable[Json], key: str) -> float:
+    return sum(value for entry in timings if isinstance(value := entry.get(key), int | float))

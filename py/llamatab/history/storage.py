@@ -1,0 +1,204 @@
+"""`History`: conversations and small records, kept in a database."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from ..conversation import Conversation
+from ..conversation.message import Json
+from ..errors import FormatError, StorageError
+from . import layout, records
+from .database import Database, Writes
+from .layout import Snapshot
+from .search import matches
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A line in the list of chats."""
+
+    id: str
+    title: str
+    pinned: bool
+    updated: float
+    snippet: str = ""
+    """In a search result, the words around the match."""
+    message_id: str | None = None
+    """In a search result, the message that matched."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """Another tab wrote or deleted something. An empty `key` stands for many."""
+
+    kind: str
+    """"chat", or the kind of a record."""
+    key: str
+
+
+class History:
+    """Made by `llamatab.history.open()`. Each change is one transaction."""
+
+    def __init__(self, database: Database, *, notice: str | None = None) -> None:
+        self.persistent = database.persistent
+        self.notice = notice
+        """Why nothing will outlive this tab, when that is so."""
+        self._database = database
+        self._saved: WeakKeyDictionary[Conversation, Snapshot] = WeakKeyDictionary()
+        self._lock = asyncio.Lock()
+        self._listeners: list[Callable[[Change], object]] = []
+        database.listen(self._receive)
+
+    def new(
+        self, system: str | None = None, *, title: str = "", settings: Json | None = None
+    ) -> Conversation:
+        """A chat that is stored from its first reply or `save()` on."""
+        chat = Conversation(system, title=title, settings=settings)
+        chat.saver = self.save
+        return chat
+
+    async def summaries(self) -> list[Summary]:
+        """Every chat, pinned ones first and then the newest. Reads no messages."""
+        (stored,) = await self._database.read("chat/")
+        found = [
+            Summary(r["id"], r.get("title", ""), r.get("pinned", False), r.get("updated", 0.0))
+            for r in json.loads(f"[{','.join(stored)}]")
+        ]
+        return sorted(found, key=lambda summary: (not summary.pinned, -summary.updated))
+
+    async def search(self, words: str) -> list[Summary]:
+        """The chats whose title or messages hold these words, in the order of `summaries`."""
+        words = words.strip()
+        if not words:
+            return await self.summaries()
+        hits = {match.chat_id: match async for match in matches(self._database, words)}
+        return [
+            replace(summary, snippet=hit.snippet, message_id=hit.message_id) if hit else summary
+            for summary in await self.summaries()
+            if (hit := hits.get(summary.id)) or words.casefold() in summary.title.casefold()
+        ]
+
+    async def load(self, chat_id: str) -> Conversation:
+        chat = Conversation(id=chat_id)
+        if not await self.refresh(chat):
+            raise StorageError(f"There is no stored chat {chat_id!r}. It may have been deleted.")
+        return chat
+
+    async def refresh(self, chat: Conversation) -> bool:
+        """Take in what other tabs wrote, keeping unsaved changes. False if it is not stored."""
+        async with self._lock:
+            stored = Snapshot.read(*await self._database.read(*layout.selectors(chat.id)))
+            if not stored.header:
+                return False
+            now = Snapshot.of(chat)
+            base = self._saved.get(chat, Snapshot(now.header))
+            for key, message in stored.messages.items():
+                if base.messages.get(key) == message:  # Unchanged messages keep their identity.
+                    stored.messages[key] = base.messages[key]
+            removed = base.messages.keys() - now.messages.keys()
+            ours = {
+                m.id: m for m in chat if m.status == "streaming" or base.messages.get(m.id) is not m
+            }
+            messages = {k: m for k, m in stored.messages.items() if k not in removed} | ours
+            header = layout.rebase(base.header, now.header, stored.header)
+            streaming = any(message.status == "streaming" for message in ours.values())
+            records.apply_header(chat, json.loads(records.dumps(header)))
+            chat.restore(messages.values(), chat.leaf if streaming else header["leaf"])
+            del stored.header["version"]
+            self._saved[chat], chat.saver = stored, self.save
+            return True
+
+    async def save(self, chat: Conversation) -> None:
+        """Write what has changed in a chat, and keep it from now on."""
+        chat.saver = self.save
+        async with self._lock:
+            base, now = self._saved.get(chat, Snapshot()), Snapshot.of(chat)
+            if base == now:
+                return
+            header_keys = layout.selectors(chat.id)[:2]
+            await self._database.change(header_keys, partial(layout.writes, base, now))
+            self._saved[chat] = now
+        self._announce("chat", chat.id)
+
+    async def delete(self, chat_id: str) -> Conversation:
+        """Erase a chat and return it. To undo, `save` what was returned."""
+        chat = await self.load(chat_id)
+        for open_chat in [held for held in self._saved if held.id == chat_id]:
+            open_chat.saver = None  # A reply that is still streaming must not bring it back.
+        async with self._lock:
+            await self._database.change([], lambda: dict.fromkeys(layout.selectors(chat_id)))
+            for open_chat in [held for held in self._saved if held.id == chat_id]:
+                del self._saved[open_chat]
+        self._announce("chat", chat_id)
+        return chat
+
+    async def clear(self) -> None:
+        """Erase every chat and record."""
+        prefixes = ("chat/", "state/", "message/", "extra/", "record/")
+        for chat in self._saved:
+            chat.saver = None
+        async with self._lock:
+            await self._database.change([], lambda: dict.fromkeys(prefixes))
+            self._saved.clear()
+        self._announce("chat", "")
+
+    async def get(self, kind: str, key: str, default: Any = None) -> Any:
+        (stored,) = await self._database.read(_prefix(kind) + layout.escape(key))
+        return layout.decode(stored[0])["value"] if stored else default
+
+    async def all(self, kind: str) -> Json:
+        """The records of one kind, by key."""
+        (stored,) = await self._database.read(_prefix(kind))
+        return {record["key"]: record["value"] for record in map(layout.decode, stored)}
+
+    async def records(self) -> dict[str, Json]:
+        """Every record, by kind and key."""
+        found: dict[str, Json] = {}
+        for record in map(layout.decode, (await self._database.read("record/"))[0]):
+            found.setdefault(record["kind"], {})[record["key"]] = record["value"]
+        return found
+
+    async def put(self, kind: str, key: str, value: object) -> None:
+        """Store a small JSON value. Records of the kind "secret" are never exported."""
+        await self._write(kind, key, layout.encode({"kind": kind, "key": key, "value": value}))
+
+    async def remove(self, kind: str, key: str) -> None:
+        await self._write(kind, key, None)
+
+    def subscribe(self, listener: Callable[[Change], object]) -> Callable[[], None]:
+        """Hear of other tabs' changes, until the returned function is called."""
+        self._listeners.append(listener)
+        return partial(self._listeners.remove, listener)
+
+    def close(self) -> None:
+        self._database.close()
+
+    async def _write(self, kind: str, key: str, value: str | None) -> None:
+        selector = _prefix(kind) + layout.escape(key)
+
+        def decide(stored: list[str]) -> Writes:
+            for old in stored:
+                layout.decode(old)  # Refuses to write over a newer version's record.
+            return {selector: value}
+
+        await self._database.change([selector], decide)
+        self._announce(kind, key)
+
+    def _announce(self, kind: str, key: str) -> None:
+        self._database.announce(json.dumps([kind, key]))
+
+    def _receive(self, news: str) -> None:
+        for listener in list(self._listeners):
+            listener(Change(*json.loads(news)))
+
+
+def _prefix(kind: str) -> str:
+    if kind == "chat":
+        raise FormatError('The kind "chat" stands for conversations. Choose another for records.')
+    return f"record/{records.check_name(kind, 'The kind of record')}/"
