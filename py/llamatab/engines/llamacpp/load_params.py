@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...options.shapes import TEMPLATE_NAMES, TOOL_TEMPLATE
-from .tool_template import CHATML_WITH_TOOLS
+from .tool_template import CHATML_WITH_TOOLS, with_tools
 
 _SAME_NAME = """n_ctx n_threads n_gpu_layers n_batch n_ubatch cache_type_k cache_type_v flash_attn
 swa_full n_ctx_checkpoints warmup rope_freq_base rope_freq_scale yarn_orig_ctx yarn_ext_factor
@@ -24,9 +24,16 @@ _LONGEST_EMBEDDED_TEXT = 2048
 
 
 def load_params(
-    options: Mapping[str, Any], *, lora_paths: Sequence[str] = (), draft_path: str | None = None
+    options: Mapping[str, Any],
+    *,
+    lora_paths: Sequence[str] = (),
+    draft_path: str | None = None,
+    template: str | None = None,
 ) -> dict[str, Any]:
-    """The paths name files in the engine's file system, one for each of `options["lora"]`."""
+    """The paths name files in the engine's file system, one for each of `options["lora"]`.
+
+    `template` is the model's own chat template.
+    """
     params = {theirs: options[ours] for ours, theirs in _WLLAMA_NAMES.items() if ours in options}
     params["n_parallel"] = 1
     if "offload_kqv" in options:
@@ -49,7 +56,7 @@ def load_params(
         # The draft shares the model's thread pool, and must not plan for more than it has.
         threads = options.get("n_threads", 1)
         params |= {"spec_draft_threads": threads, "spec_draft_threads_batch": threads}
-    _choose_template(params)
+    _choose_template(params, template)
     _size_batches(params)
     return params
 
@@ -58,13 +65,20 @@ def _tagged(value: bool | float | str) -> str:
     return f"{type(value).__name__}:{str(value).lower() if isinstance(value, bool) else value}"
 
 
-def _choose_template(params: dict[str, Any]) -> None:
-    template = params.get("chat_template")
-    if template == TOOL_TEMPLATE:
+def supports_tools(params: Mapping[str, Any], template: str | None) -> bool:
+    """llama.cpp drops tools without a word when the template in use has no place for them."""
+    return params.get("jinja", True) and "tool_calls" in params.get("chat_template", template or "")
+
+
+def _choose_template(params: dict[str, Any], own: str | None) -> None:
+    template = params.get("chat_template") or own or "chatml"
+    if template in ("chatml", TOOL_TEMPLATE):
         params["chat_template"] = CHATML_WITH_TOOLS
-    elif template in TEMPLATE_NAMES and template != "chatml":
+    elif template in TEMPLATE_NAMES:
         # Jinja would take the name for the template's whole text.
         params["jinja"] = False
+    elif "<|im_start|>" in template and "tool_calls" not in template:
+        params["chat_template"] = with_tools(template)
 
 
 def _size_batches(params: dict[str, Any]) -> None:

@@ -34,3 +34,11 @@ CHATML_WITH_TOOLS = r"""
 {%- endfor -%}
 {%- if add_generation_prompt -%}{{- '<|im_start|>assistant\n' -}}{%- endif -%}
 """
+
+
+def with_tools(template: str) -> str:
+    """Extend a ChatML template. A conversation without tools is rendered just as before."""
+    return (
+        "{%- if tools or messages | selectattr('tool_calls') | list -%}"
+        f"{CHATML_WITH_TOOLS}{{%- else %}}{template.removesuffix(chr(10))}{{% endif %}}"
+    )

@@ -1,0 +1,5 @@
+"""Typed Python functions as tools, and the loop that lets a model call them."""
+
+from .toolbox import Toolbox, ToolLoopError
+
+__all__ = ["ToolLoopError", "Toolbox"]

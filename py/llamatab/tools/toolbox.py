@@ -1,0 +1,157 @@
+"""Describing functions to a model, and running the calls that it makes."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import re
+import typing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, is_dataclass
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Unpack
+
+from ..errors import LlamatabError, OptionError
+from ..options import check_request
+from .schema import Shape, object_shape
+
+if TYPE_CHECKING:
+    from ..model import Model
+    from ..types import RequestOptions
+
+Json = dict[str, Any]
+
+_SECTION = re.compile(r"(?m)^(?:Args|Arguments|Parameters|Returns|Raises):?$|^:(?:param|return)")
+_PARAMETER = re.compile(r"(?m)^(?::param +|[ \t]+)(\w+)(?: \(.*?\))?: +(.+)$")
+
+
+class ToolLoopError(LlamatabError):
+    """The model did not stop calling tools. `messages` holds what was said until then."""
+
+    def __init__(self, rounds: int, messages: list[Json]) -> None:
+        super().__init__(
+            f"The model was still calling tools after max_rounds={rounds}. Raise max_rounds, "
+            "or go on from this error's .messages with tool_choice='none'."
+        )
+        self.messages = messages
+
+
+class Toolbox:
+    """Functions, plain or async, that a model may call.
+
+    A function's name, docstring and annotations become the tool's name, description and schema.
+    """
+
+    def __init__(self, functions: Iterable[Callable[..., Any]]) -> None:
+        self._tools: dict[str, tuple[Callable[..., Any], Shape]] = {}
+        definitions = []
+        for function in functions:
+            if not inspect.isroutine(function):
+                raise OptionError(f"A tool must be a function or a method, not {function!r:.60}.")
+            description, notes = _read_docstring(function)
+            parameters = _parameters(function, notes)
+            self._tools[function.__name__] = function, parameters
+            tool = {"name": function.__name__, "description": description}
+            definitions.append({"function": {**tool, "parameters": parameters.schema}})
+        self.definitions: list[Json] = check_request({"tools": definitions}).get("tools", [])
+        """What to pass as `tools`."""
+
+    @classmethod
+    def from_source(cls, source: str, filename: str = "<tools>") -> Toolbox:
+        """Run `source` and take the functions it defines, but for those named _like_this."""
+        scope: Json = {"__name__": __name__}
+        try:
+            exec(compile(source, filename, "exec", dont_inherit=True), scope)
+        except (Exception, SystemExit) as error:
+            raise OptionError(f"The tools' code failed: {_describe(error)}") from error
+        return cls(
+            value
+            for name, value in scope.items()
+            if inspect.isfunction(value)
+            and inspect.unwrap(value).__globals__ is scope
+            and not name.startswith("_")
+        )
+
+    async def call(self, tool_call: Mapping[str, Any]) -> Json:
+        """Run one of a reply's `tool_calls` and return the message that answers it.
+
+        A wrong call, or an exception, becomes the answer's text, so the model can try again.
+        """
+        name = tool_call["function"]["name"]
+        try:
+            content = _as_text(await self._invoke(name, tool_call["function"].get("arguments")))
+        except (Exception, SystemExit) as error:
+            content = f"Error: {_describe(error)}"
+        return {"role": "tool", "tool_call_id": tool_call["id"], "name": name, "content": content}
+
+    async def run(
+        self,
+        model: Model,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        max_rounds: int = 8,
+        **options: Unpack[RequestOptions],
+    ) -> list[Json]:
+        """Reply, run the calls and reply again until the model answers. Return the new messages.
+
+        A `tool_choice` that forces a call holds for the first reply only.
+        """
+        if "tools" in options or options.get("n") not in (None, 1) or "stream" in options:
+            raise OptionError("Toolbox.run sets tools, n and stream itself. Leave them out.")
+        request: Json = {**options, "tools": self.definitions}
+        added: list[Json] = []
+        for _ in range(max_rounds):
+            reply: Any = await model.create_chat_completion([*messages, *added], **request)
+            message = reply["choices"][0]["message"]
+            added.append(message)
+            if not message.get("tool_calls"):
+                return added
+            added += [await self.call(tool_call) for tool_call in message["tool_calls"]]
+            request.pop("tool_choice", None)
+        raise ToolLoopError(max_rounds, added)
+
+    async def _invoke(self, name: str, arguments: str | None) -> Any:
+        if name not in self._tools:
+            raise LookupError(f"there is no tool {name!r}; use one of: {', '.join(self._tools)}")
+        function, parameters = self._tools[name]
+        result = function(**parameters.read(json.loads(arguments or "{}"), "the arguments"))
+        return await result if inspect.isawaitable(result) else result
+
+
+def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
+    """The description, and each parameter's line in a Google or Sphinx style docstring."""
+    text = inspect.getdoc(function) or ""
+    description = _SECTION.split(text, maxsplit=1)[0]
+    return " ".join(description.split()), dict(_PARAMETER.findall(text, len(description)))
+
+
+def _parameters(function: Callable[..., Any], notes: Mapping[str, str]) -> Shape:
+    name = function.__name__
+    try:
+        hints = typing.get_type_hints(function, include_extras=True)
+        parameters = inspect.signature(function).parameters
+    except (NameError, TypeError, ValueError) as error:
+        raise OptionError(f"The signature of {name} cannot be read: {error}.") from error
+    for parameter in parameters.values():
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise OptionError(f"A tool is called by keyword, so {name} cannot take {parameter}.")
+        if parameter.name not in hints:
+            raise OptionError(f"Give {name}'s parameter a type, as in `{parameter.name}: str`.")
+    required = [key for key, each in parameters.items() if each.default is each.empty]
+    return object_shape({key: hints[key] for key in parameters}, required, notes, (function,))
+
+
+def _as_text(result: Any) -> str:
+    if isinstance(result, str):
+        return result
+    return json.dumps(result, ensure_ascii=False, default=_plain)
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        return asdict(value)
+    return value.value if isinstance(value, Enum) else str(value)
+
+
+def _describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
