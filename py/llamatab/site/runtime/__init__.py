@@ -1,0 +1,1 @@
+"""Builds the files that every site shares. Needs a checkout, npm and pip; wheels leave it out."""

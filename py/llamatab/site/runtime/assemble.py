@@ -1,0 +1,54 @@
+"""Gathers the page, Pyodide, the engines and the licences that make up every site."""
+
+import importlib
+import shutil
+import sys
+from pathlib import Path
+
+from llamatab.site.cache import files_under
+from llamatab.site.runtime import python
+from llamatab.site.runtime.checkout import (
+    NODE_MODULES,
+    NPM_LOCK,
+    ROOT,
+    install_npm_packages,
+    run,
+    step,
+)
+
+
+def _vendor() -> Path:
+    bundler = Path(__file__).with_name("vendor.mjs")
+
+    def build(out: Path) -> None:
+        run("node", bundler, out)
+        shutil.copyfile(NODE_MODULES / "@mlc-ai/web-llm/lib/index.js", out / "web-llm.js")
+
+    return step("vendor", [NPM_LOCK, bundler], build, "Bundling JavaScript libraries")
+
+
+def _engine(name: str) -> Path:
+    def build(out: Path) -> None:
+        # wasm/ belongs to the checkout, not to the installed package.
+        if str(ROOT) not in sys.path:
+            sys.path.append(str(ROOT))
+        prepare = importlib.import_module("wasm.prepare").prepare
+        prepare(NODE_MODULES / "@wllama" / name, out, compat=name == "wllama-compat")
+
+    inputs = [NPM_LOCK, *files_under(ROOT / "wasm").values()]
+    return step(name, inputs, build, f"Linking the plug-in into {name}")
+
+
+def shared_files() -> dict[str, Path]:
+    """Each file's path in a site, and where it lies now. Builds whatever is out of date."""
+    install_npm_packages()
+    return {
+        **files_under(ROOT / "static"),
+        **files_under(ROOT / "examples", "examples/"),
+        **files_under(python.pyodide(), "runtime/pyodide/"),
+        **files_under(python.own_code(), "runtime/python/"),
+        **files_under(_vendor(), "runtime/vendor/"),
+        **files_under(_engine("wllama"), "runtime/wllama/"),
+        **files_under(_engine("wllama-compat"), "runtime/wllama-compat/"),
+        "runtime/wllama/index.js": NODE_MODULES / "@wllama/wllama/esm/index.js",
+    }

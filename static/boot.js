@@ -1,0 +1,28 @@
+// Starts Python with the library and the app importable. Runs in a module worker.
+
+const site = new URL("./", import.meta.url);
+
+/** @param {string} path */
+async function fetchBytes(path) {
+  const response = await fetch(new URL(path, site));
+  if (!response.ok) throw new Error(`${response.url} answered ${response.status}.`);
+  return new Uint8Array(await response.arrayBuffer());
+}
+
+/**
+ * @param {import("pyodide").PyodideConfig} [options] passed on to `loadPyodide`
+ * @returns {Promise<import("pyodide").PyodideAPI>}
+ */
+export async function bootPython(options = {}) {
+  const loader = import(new URL("runtime/pyodide/pyodide.mjs", site).href);
+  const [code, pyodide] = await Promise.all([
+    fetchBytes("runtime/python/llamatab.zip"),
+    loader.then(({ loadPyodide }) =>
+      loadPyodide({ ...options, env: { ...options.env, LLAMATAB_SITE: site.href } }),
+    ),
+  ]);
+  // Importing straight from the archive unpacks only the modules that are used.
+  pyodide.FS.writeFile("/llamatab.zip", code);
+  pyodide.runPython("__import__('sys').path.append('/llamatab.zip')");
+  return pyodide;
+}

@@ -1,0 +1,87 @@
+"""Sites, servers and browsers. Each starts only when a test asks for it."""
+
+import contextlib
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from llamatab.site.testing import launch_options
+from tests.support.browser import Harness
+from tests.support.hosting import Host, make_site
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """The folder of a built site that bundles the test model."""
+    return make_site(tmp_path_factory.mktemp("site"))
+
+
+@pytest.fixture(scope="session")
+def server(site):
+    """`site`, served with isolation headers for the whole run."""
+    host = Host(site)
+    yield host
+    host.stop()
+
+
+@pytest.fixture
+def serve():
+    """serve(folder, base="/", isolated=True, port=0) starts a `Host` that ends with the test."""
+    with contextlib.ExitStack() as stack:
+
+        def start(folder, **options):
+            host = Host(folder, **options)
+            stack.callback(host.stop)
+            return host
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def playwright():
+    with sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="session")
+def chromium(playwright):
+    """A browser whose `new_context()` is a private window."""
+    browser = playwright.chromium.launch(**launch_options())
+    yield browser
+    browser.close()
+
+
+@pytest.fixture(scope="session")
+def launch(playwright, tmp_path_factory):
+    """launch(profile=None, args=(), **context_options) starts a browser with a profile on disk.
+
+    The caller closes the context that it returns.
+    """
+
+    def start(profile=None, args=(), **options):
+        profile = profile or tmp_path_factory.mktemp("profile")
+        options = launch_options(*args) | options
+        return playwright.chromium.launch_persistent_context(profile, **options)
+
+    return start
+
+
+@pytest.fixture
+def open_browser(launch, tmp_path):
+    """Like `launch`, but each call reopens this test's own profile, and the test's end closes it."""
+    with contextlib.ExitStack() as stack:
+
+        def start(**options):
+            context = launch(tmp_path / "profile", **options)
+            stack.callback(context.close)
+            return context
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def harness(launch, server):
+    """The one tab that every `in_browser` test shares."""
+    context = launch()
+    yield Harness(context.pages[0], server)
+    context.close()

@@ -1,0 +1,48 @@
+"""The site's own files, as the library reaches them."""
+
+import pytest
+
+from llamatab.errors import LlamatabError, UnsupportedError
+from tests.support.browser import MODEL, in_browser
+
+
+@in_browser
+async def test_every_bundled_package_works_after_require():
+    from llamatab.browser.assets import require
+
+    await require("numpy", "mdit-py-plugins", "pygments", "latex2mathml", "pypdf", "micropip")
+    import latex2mathml.converter
+    import markdown_it
+    import micropip
+    import numpy as np
+    import pypdf
+    from mdit_py_plugins.dollarmath import dollarmath_plugin
+    from pygments.lexers import get_lexer_by_name
+
+    assert np.linalg.norm([3, 4]) == 5
+    assert sorted(np.random.default_rng(0).permutation(3)) == [0, 1, 2]
+    assert "math" in markdown_it.MarkdownIt().use(dollarmath_plugin).render("$x$")
+    assert "<mfrac>" in latex2mathml.converter.convert(r"\frac12")
+    assert get_lexer_by_name("rust").name == "Rust"
+    assert pypdf.PdfWriter().add_blank_page(10, 20).mediabox.height == 20
+    assert "numpy" in micropip.list()
+
+
+@in_browser
+async def test_missing_parts_are_named():
+    from llamatab.browser import assets
+
+    with pytest.raises(UnsupportedError, match=r"'scipy' is not bundled.*numpy"):
+        await assets.require("scipy")
+    with pytest.raises(LlamatabError, match=r"Could not load http.*/absent\.js"):
+        await assets.import_js("absent.js")
+
+
+@in_browser
+async def test_modules_and_the_config_come_from_the_site():
+    from llamatab.browser import assets
+
+    assert await (await assets.import_js("runtime/vendor/hash-wasm.js")).sha256("abc") == (
+        "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+    )
+    assert [model["name"] for model in (await assets.site_config())["models"]] == [MODEL]
