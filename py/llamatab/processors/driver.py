@@ -18,7 +18,7 @@ from .registry import flatten
 from .trace import Trace
 
 # Under these the engine refuses an end token at most places.
-_CONSTRAINTS = ("grammar", "json_schema", "response_format", "tools")
+_CONSTRAINTS = ("grammar", "response_format", "tools")
 
 
 def step_hook(processors: Sequence[Processor]) -> StepHook:
@@ -128,8 +128,7 @@ def _skippable(engine: Engine, request: Request, tokens: Sequence[int]) -> int:
     reasons = request.messages is not None and "think" in (engine.info.chat_template or "")
     if not tokens or reasons or _constrained(request) or request.options.get("logprobs"):
         return 0
-    stop = request.options.get("stop", ())
-    stops = [stop] if isinstance(stop, str) else stop
+    stops = request.options.get("stop", ())
     openings = tuple(each[:n].encode() for each in stops for n in range(1, len(each) + 1))
     special = (index for index, token in enumerate(tokens) if token in engine.vocab.special)
     count = next(special, len(tokens))
