@@ -1,5 +1,7 @@
 """One table of options drives validation, the command-line parser, the form and the reference."""
 
+from typing import Any
+
 from .check import LOAD_OPTIONS, REQUEST_OPTIONS, check_load, check_request
 from .load_table import LOAD_GROUPS
 from .messages import check_messages
@@ -16,4 +18,14 @@ __all__ = [
     "check_load",
     "check_messages",
     "check_request",
+    "parse_command_line",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # The flag tables are kept off the start-up path.
+    if name == "parse_command_line":
+        from .command_line import parse_command_line
+
+        return parse_command_line
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

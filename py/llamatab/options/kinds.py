@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 INT32_MAX = 2**31 - 1
 _FLOAT32_MAX = 3e38
-_SWITCH_WORDS = {
+SWITCH_WORDS = {
     **dict.fromkeys(("on", "true", "1", "yes", "enabled"), True),
     **dict.fromkeys(("off", "false", "0", "no", "disabled"), False),
 }
@@ -62,9 +62,13 @@ def plain_text(value: object) -> str:
     return value
 
 
+def _no_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")
+
+
 def read_json(text: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, parse_constant=_no_constant)
     except (ValueError, RecursionError) as error:
         raise BadValueError(f"It is not valid JSON: {error}.") from None
 
@@ -132,7 +136,7 @@ class Switch:
         if isinstance(value, str):
             if value == "auto":
                 return None
-            value = _SWITCH_WORDS.get(value.lower())
+            value = SWITCH_WORDS.get(value.lower())
         if not isinstance(value, Integral) or value not in (0, 1):
             raise BadValueError
         return bool(value)

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 from ..errors import OptionError
-from .kinds import BadValueError, Kind
+from .kinds import BadValueError, Kind, Structure
 
 Call = Literal["chat", "completion"]
 
@@ -48,11 +48,13 @@ class Option:
             raise self._refusal(value, spelling, error) from None
 
     def read(self, text: str, spelling: str | None = None) -> Any:
-        """Like `check`, for what someone typed."""
+        """Like `check`, for what someone typed. A structure stays as typed, which JSON can hold."""
         try:
-            return self.kind.check(self.kind.from_text(text))
+            typed = self.kind.from_text(text)
+            normal = self.kind.check(typed)
         except BadValueError as error:
             raise self._refusal(text, spelling, error) from None
+        return typed if isinstance(self.kind, Structure) and normal is not None else normal
 
     def _refusal(self, value: Any, spelling: str | None, error: BadValueError) -> OptionError:
         message = f"{spelling or self.name} must be {self.kind.expects}, not {brief(value)}."

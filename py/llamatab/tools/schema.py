@@ -61,8 +61,8 @@ def _translate(hint: Any, within: tuple[Any, ...]) -> Shape:
         return Shape({}, lambda value, _: value)
     if origin in (Annotated, typing.Required, typing.NotRequired):
         inner = _translate(arguments[0], within)
-        notes = {"description": note for note in arguments[1:] if isinstance(note, str)}
-        return Shape(inner.schema | notes, inner.read)
+        note = " ".join(extra for extra in arguments[1:] if isinstance(extra, str))
+        return Shape(inner.schema | {"description": note}, inner.read) if note else inner
     if origin in _SCALARS:
         return _scalar(origin)
     if origin is Literal:

@@ -88,6 +88,7 @@ class Toolbox:
         self,
         model: Model,
         messages: Sequence[Mapping[str, Any]],
+        /,
         *,
         max_rounds: int = 8,
         **options: Unpack[RequestOptions],
