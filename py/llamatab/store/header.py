@@ -158,7 +158,7 @@ class _Parser:
             raise self._damaged("its alignment is not a power of two")
         tensors = []
         for _ in range(tensor_count):
-            tensors.append((yield from self._tensor()))  # noqa: PERF401
+            tensors.append((yield from self._tensor()))
         data_start = aligned(self._position, alignment)
         needed = max((data_start + t.offset + t.size for t in tensors), default=self._position)
         if needed > self._size:

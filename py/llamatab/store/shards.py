@@ -9,7 +9,7 @@ from llamatab.errors import ModelError
 from llamatab.store.header import MAGIC, Header, Tensor, aligned
 
 _SHARD_NAME = re.compile(r"(.*)-(\d{5})-of-(\d{5})(\.gguf)", re.IGNORECASE)
-_MAX_SHARDS = 1000
+MAX_SHARDS = 1000
 _UINT16, _INT32 = 2, 5
 
 
@@ -48,10 +48,10 @@ def siblings(path: str) -> list[str]:
     if not match:
         return [path]
     count = int(match[3])
-    if not 1 <= int(match[2]) <= count <= _MAX_SHARDS:
+    if not 1 <= int(match[2]) <= count <= MAX_SHARDS:
         raise ModelError(
             f"{path} is named as shard {int(match[2])} of {count}. "
-            f"Shards count from 1, and a model has at most {_MAX_SHARDS}. Check the name."
+            f"Shards count from 1, and a model has at most {MAX_SHARDS}. Check the name."
         )
     return [f"{match[1]}-{number:05}-of-{match[3]}{match[4]}" for number in range(1, count + 1)]
 

@@ -1,0 +1,193 @@
+"""From a source to a model's files: what is stored is used, and the rest is fetched."""
+
+import functools
+from dataclasses import replace
+
+from llamatab.errors import ModelError, OptionError
+from llamatab.progress import OnProgress, Progress
+from llamatab.store import hub, jobs, local, resolve, room, shards
+from llamatab.store.contents import StoredModel, entry_for
+from llamatab.store.header import fetch_header
+from llamatab.store.info import Fit, ModelInfo, describe
+from llamatab.store.local import Member, ModelFiles
+from llamatab.store.platform import Blob, DiskFull, Platform, current
+from llamatab.store.records import Record, single
+from llamatab.store.shelf import Shelf, evicted, lock_name
+from llamatab.store.web import Web
+
+Source = object
+"""A bundled or stored name, a URL, "hf:owner/repo[:quant]", or JavaScript Files."""
+
+MEMORY_NOTICE = (
+    "This browser window has no private file system, so models are kept in memory and are "
+    "downloaded again on each visit. A normal window keeps them."
+)
+_UNKNOWN_SIZE = 1 << 50
+
+
+async def fetch_files(source: Source, on_progress: OnProgress | None = None) -> ModelFiles:
+    """A model's files, downloaded first if need be. Picked files are read where they are."""
+    platform = await current()
+    if not isinstance(source, str):
+        return await local.assemble(platform, *await _arrange(platform, source))
+    shelf, source = Shelf(platform), source.strip()
+    notices = [] if platform.disk.durable else [MEMORY_NOTICE]
+    record = await shelf.find(source)
+    if record and record.ready and not await shelf.is_whole(record):
+        # Only a source that says where to fetch from is consent to fetch it all again.
+        if source not in record.sources:
+            raise evicted(record)
+        notices.append(f"The browser had evicted {record.name}, so it was downloaded again.")
+    record = await _obtain(platform, source, on_progress)
+    members = [Member(f.name, f.role, await shelf.blob(record, f)) for f in record.files]
+    return await local.assemble(platform, await _info(platform, record), members, notices)
+
+
+async def download(source: Source, on_progress: OnProgress | None = None) -> StoredModel:
+    """Put a model in the store, resuming if part of it is there. Picked files are copied.
+
+    Cancelling the task pauses the download.
+    """
+    platform = await current()
+    if isinstance(source, str):
+        record = await _obtain(platform, source.strip(), on_progress)
+    else:
+        record = await _copy(platform, *await _arrange(platform, source), on_progress)
+    return await entry_for(platform, record)
+
+
+async def start(source: str) -> str:
+    """Begin or resume a download in the background, and return the model's name."""
+    platform = await current()
+    if record := await _ready(platform, source.strip()):
+        return record.name
+    name, job = await _job(platform, source.strip())
+    job.background = True
+    return name
+
+
+async def inspect(source: Source) -> ModelInfo:
+    """Describe a model from its header alone, without downloading it."""
+    platform = await current()
+    if not isinstance(source, str):
+        return (await _arrange(platform, source))[0]
+    if record := await _ready(platform, source.strip()):
+        return await _info(platform, record)
+    web = await hub.connect(platform)
+    plan = await _plan(platform, web, source.strip())
+    files = [file for file in plan.files if file.role == "model"]
+    headers = []
+    for file in files:
+        sizes = [part.size for part in file.parts]
+        size = sum(_UNKNOWN_SIZE if size is None else size for size in sizes)
+        headers.append(await fetch_header(file.name, size, functools.partial(web.read_file, file)))
+    shards.check_set([file.name for file in files], headers)
+    return describe(plan.name, headers, plan.size or sum(h.needed_size for h in headers))
+
+
+async def fit(info: ModelInfo, n_ctx: int | None = None) -> Fit:
+    """Whether a model should fit this device and the engine's heap."""
+    return info.fit(n_ctx, device_memory=(await current()).device_memory)
+
+
+async def _arrange(platform: Platform, source: Source) -> tuple[ModelInfo, list[Member]]:
+    blobs: list[Blob] | None = platform.blobs.collect(source)
+    if blobs is None:
+        raise OptionError(
+            f"A model's source cannot be of type {type(source).__name__}. Give a name, a URL, "
+            '"hf:owner/repo[:quant]", or JavaScript File objects.'
+        )
+    return await local.arrange(platform, blobs)
+
+
+async def _info(platform: Platform, record: Record) -> ModelInfo:
+    if record.info:
+        return record.info
+    # A plain file from `write`. Reading it says why it is no model.
+    blob = await Shelf(platform).blob(record, record.files[0])
+    header = await local.blob_header(platform, record.name, blob)
+    shards.check_set([record.name], [header])
+    return describe(record.name, [header], record.size)
+
+
+async def _ready(platform: Platform, source: str) -> Record | None:
+    shelf = Shelf(platform)
+    record = await shelf.find(source)
+    if record and await shelf.is_whole(record) and await resolve.is_current(platform, record):
+        return record
+    return None
+
+
+async def _obtain(platform: Platform, source: str, on_progress: OnProgress | None) -> Record:
+    if record := await _ready(platform, source):
+        return record
+    name, job = await _job(platform, source)
+    await job.wait(on_progress)
+    return await Shelf(platform).require(name)
+
+
+async def _job(platform: Platform, source: str) -> tuple[str, jobs.Job]:
+    web = await hub.connect(platform)
+    plan = await _plan(platform, web, source)
+    if not plan.origin.startswith("site:"):
+        await Shelf(platform).claim(plan, await resolve.bundled(platform))
+    elif not await Shelf(platform).get(plan.name):
+        await Shelf(platform).put(plan)
+    job = jobs.running.get(plan.name)
+    return plan.name, job if job and not job.stopping else jobs.Job(platform, web, plan)
+
+
+async def _plan(platform: Platform, web: Web, source: str) -> Record:
+    bundled = await resolve.bundled(platform)
+    if source in bundled:
+        return await resolve.plan(platform, web, source)
+    shelf = Shelf(platform)
+    if record := await shelf.find(source):
+        if not record.origin:
+            raise ModelError(f"{record.name} is incomplete. Delete it, and add its files again.")
+        if resolve.is_address(address := record.sources[0]):
+            plan = await resolve.plan(platform, web, address)
+            return replace(plan, name=record.name, origin=record.origin)
+    if resolve.is_address(source):
+        return await resolve.plan(platform, web, source)
+    names = sorted({*bundled, *(record.name for record in await shelf.all() if record.ready)})
+    raise ModelError(
+        f"No model named {source!r} is bundled or stored. Use "
+        f"{'one of ' + ', '.join(names) + '; or ' if names else ''}"
+        'the URL of a GGUF file, or "hf:owner/repo[:quant]".'
+    )
+
+
+async def _copy(
+    platform: Platform, info: ModelInfo, members: list[Member], on_progress: OnProgress | None
+) -> Record:
+    shelf = Shelf(platform)
+    await room.ensure(platform, info.name, info.size)
+    platform.disk.ask_to_persist()
+    files = [single(member.name, member.role, size=int(member.blob.size)) for member in members]
+    record = Record(info.name, "", [], files)
+    await shelf.claim(record, await resolve.bundled(platform))
+    copied = reached = 0
+
+    def on_size(size: int) -> None:
+        nonlocal reached
+        reached = copied + size
+        if on_progress:
+            on_progress(Progress("download", reached, record.size))
+
+    async with platform.locks.hold(lock_name(record.name)):
+        try:
+            for member, part in zip(members, record.parts, strict=True):
+                path = record.path(part)
+                saved = await platform.disk.write(path, member.blob, digest=True, on_size=on_size)
+                part.sha256 = saved.sha256
+                on_size(saved.size)
+                copied += saved.size
+            record.ready, record.info = True, replace(info, name=record.name)
+            await shelf.put(record)
+        except BaseException as error:
+            await shelf.remove(record)
+            if isinstance(error, DiskFull):
+                raise room.shortage(record.name, record.size, reached) from None
+            raise
+    return record

@@ -1,0 +1,178 @@
+// The storage worker: moves bytes from a response or a Blob into OPFS, hashing as it writes.
+// It does one thing at a time, and decides nothing: Python sees the headers before `save`.
+import { fileHandle, headersOf } from "./shared.js";
+
+// Not awaited here: a worker loses the messages that arrive during a top-level await.
+/** @type {Promise<typeof import("hash-wasm")>} */
+const hashing = import(new URL("../runtime/vendor/hash-wasm.js", import.meta.url).href);
+
+const REPORT_MS = 100;
+const MEMORY_PIECE = 32 << 20;
+
+/** @typedef {ReadableStreamDefaultReader<Uint8Array<ArrayBuffer>>} Reader */
+/** @typedef {{write(chunk: Uint8Array<ArrayBuffer>): void, close(): Blob | undefined}} Sink */
+
+let controller = new AbortController();
+let stallMs = 0;
+/** The response that `open` began. @type {{reader?: Reader, first?: Uint8Array<ArrayBuffer>}} */
+let response = {};
+
+/** @template T @param {Promise<T>} network @returns {Promise<T>} */
+async function unlessStalled(network) {
+  const stall = () => controller.abort(new DOMException("no data arrived", "TimeoutError"));
+  const timer = setTimeout(stall, stallMs);
+  try {
+    return await network;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+async function* responseChunks() {
+  const { reader, first } = response;
+  if (!reader || !first) return;
+  yield first;
+  for (;;) {
+    const { value } = await unlessStalled(reader.read());
+    if (!value) return;
+    yield value;
+  }
+}
+
+/** @param {Blob} blob */
+async function* blobChunks(blob) {
+  // Slices, not a stream: a stream may read far ahead of the writer.
+  const step = 4 << 20;
+  for (let start = 0; start < blob.size; start += step) {
+    controller.signal.throwIfAborted();
+    yield new Uint8Array(await blob.slice(start, start + step).arrayBuffer());
+  }
+}
+
+/** @param {string} path @param {number} offset @returns {Promise<Sink>} */
+async function fileSink(path, offset) {
+  const access = await (await fileHandle(path, true)).createSyncAccessHandle();
+  let at = offset;
+  try {
+    access.truncate(offset);
+  } catch (error) {
+    access.close();
+    throw error;
+  }
+  return {
+    write(chunk) {
+      const written = access.write(chunk, { at });
+      // Some browsers report a full disk as a short write, or as an error code in its place.
+      if (written !== chunk.length) throw new DOMException("short write", "QuotaExceededError");
+      at += written;
+    },
+    close() {
+      try {
+        access.flush();
+      } finally {
+        access.close();
+      }
+      return undefined;
+    },
+  };
+}
+
+/** @param {Blob} kept @returns {Sink} */
+function memorySink(kept) {
+  /** @type {BlobPart[]} */
+  let pieces = [kept];
+  let loose = 0;
+  return {
+    write(chunk) {
+      pieces.push(chunk);
+      loose += chunk.length;
+      if (loose < MEMORY_PIECE) return;
+      // The browser can page a Blob out, which it cannot do for arrays.
+      pieces = [new Blob(pieces)];
+      loose = 0;
+    },
+    close: () => new Blob(pieces),
+  };
+}
+
+/** @param {number} size */
+function reporter(size) {
+  let last = 0;
+  return (/** @type {number} */ added) => {
+    size += added;
+    if (performance.now() - last >= REPORT_MS) {
+      last = performance.now();
+      postMessage({ size });
+    }
+    return size;
+  };
+}
+
+/** @param {unknown} error */
+function describe(error) {
+  const { name, message } = /** @type {Error} */ (error);
+  return { name, message };
+}
+
+/** @type {Record<string, (request: any) => Promise<object>>} */
+const operations = {
+  /** @param {{url: string, headers: Record<string, string>, timeoutMs: number}} request */
+  async open({ url, headers, timeoutMs }) {
+    stallMs = timeoutMs;
+    const { signal } = controller;
+    const answer = await unlessStalled(fetch(url, { headers, signal, cache: "no-store" }));
+    const reader = answer.body?.getReader();
+    response = { reader, first: reader && (await unlessStalled(reader.read())).value };
+    const start = response.first?.slice(0, 256) ?? new Uint8Array();
+    return { status: answer.status, headers: headersOf(answer), start };
+  },
+
+  /**
+   * Append `body`, or else the open response, to the first bytes of the file, which are `kept`.
+   * Without a path the result is a Blob. What was written stays, even after an error.
+   * @param {{path?: string, kept: Blob, body?: Blob, hash: boolean, limit?: number}} request
+   */
+  async save({ path, kept, body, hash, limit }) {
+    const hasher = hash ? await (await hashing).createSHA256() : undefined;
+    if (hasher) for await (const chunk of blobChunks(kept)) hasher.update(chunk);
+    let size = kept.size;
+    const advance = reporter(size);
+    const sink = path ? await fileSink(path, size) : memorySink(kept);
+    let error;
+    try {
+      for await (const chunk of body ? blobChunks(body) : responseChunks()) {
+        sink.write(chunk);
+        hasher?.update(chunk);
+        size = advance(chunk.length);
+        if (limit && size > limit) break;
+      }
+    } catch (caught) {
+      error = describe(caught);
+    }
+    return { size, error, blob: sink.close(), sha256: hasher?.digest() };
+  },
+
+  /** @param {{body: Blob}} request */
+  async digest({ body }) {
+    const hasher = await (await hashing).createSHA256();
+    const advance = reporter(0);
+    for await (const chunk of blobChunks(body)) {
+      hasher.update(chunk);
+      advance(chunk.length);
+    }
+    return { sha256: hasher.digest() };
+  },
+};
+
+self.onmessage = async ({ data: { operation, request } }) => {
+  if (operation === "abort") {
+    controller.abort();
+    response = {};
+    return;
+  }
+  if (controller.signal.aborted) controller = new AbortController();
+  const result = await operations[operation](request).catch((error) => ({
+    error: describe(error),
+  }));
+  postMessage({ result });
+};
