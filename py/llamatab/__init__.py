@@ -1,0 +1,78 @@
+"""A language model in a browser tab, scripted in Python."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .errors import (
+    ContextOverflowError,
+    EngineError,
+    FormatError,
+    LlamatabError,
+    ModelError,
+    OptionError,
+    ProcessorError,
+    StorageError,
+    UnsupportedError,
+)
+
+if TYPE_CHECKING:
+    from . import history, options, processors, store, tools, types
+    from .conversation import Conversation
+    from .engines.device import adapter as gpu_adapter
+    from .engines.llamacpp.kv_cache import drop_kv_cache
+    from .model import Model, load
+    from .progress import Progress
+    from .store import inspect
+    from .stream import Stream
+
+__all__ = [
+    "ContextOverflowError",
+    "Conversation",
+    "EngineError",
+    "FormatError",
+    "LlamatabError",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "ProcessorError",
+    "Progress",
+    "StorageError",
+    "Stream",
+    "UnsupportedError",
+    "drop_kv_cache",
+    "gpu_adapter",
+    "history",
+    "inspect",
+    "load",
+    "options",
+    "processors",
+    "store",
+    "tools",
+    "types",
+]
+
+# Imported on first use, because each import lengthens the page's start-up.
+_DEFINED_IN = {
+    "Conversation": "conversation:Conversation",
+    "Model": "model:Model",
+    "Progress": "progress:Progress",
+    "Stream": "stream:Stream",
+    "drop_kv_cache": "engines.llamacpp.kv_cache:drop_kv_cache",
+    "gpu_adapter": "engines.device:adapter",
+    "inspect": "store:inspect",
+    "load": "model:load",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'llamatab' has no attribute {name!r}")
+        module_name, _, attribute = _DEFINED_IN.get(name, name).partition(":")
+        module = import_module(f"{__name__}.{module_name}")
+        return getattr(module, attribute) if attribute else module
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,170 @@
+"""One running copy of the engine, with a model loaded."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, suppress
+from itertools import pairwise
+from typing import Any
+
+from ...browser import wllama
+from ...errors import ContextOverflowError, EngineError, LlamatabError, ModelError
+from ...progress import OnProgress, Progress
+from ...vocab import Vocab
+from ..protocol import Json
+from .setup import Setup
+
+_ACTIONS = {"completion": "cmpl_req", "embedding": "embd_req", "rerank": "rrnk_req"}
+
+
+class Instance:
+    def __init__(self, worker: wllama.Worker, loaded: Json, report: Json) -> None:
+        self.worker = worker
+        self.loaded = loaded
+        """wllama's description of the model and its context."""
+        self.report = report
+
+    async def steps(
+        self,
+        action: str,
+        body: Json,
+        *,
+        plan: Json | None = None,
+        listener: wllama.Listener | None = None,
+        files: Sequence[bytes] = (),
+    ) -> AsyncGenerator[Any, None]:
+        """Run a request, one batch or token a step, and yield each step's result or None.
+
+        `plan` tells the hooks what to do (see static/engine/hooks.js); `listener` hears them.
+        """
+        # Waiting here also lets the last step of a cancelled request pass unheard.
+        await self.worker.command("plan", plan or {})
+        self.worker.take_log()
+        request_id = await self.worker.begin(
+            action,
+            _ACTIONS[action],
+            data_json=json.dumps(body),
+            files=files,
+            is_chat="messages" in body,
+            is_asr=False,
+        )
+        self.worker.listener = listener
+        more = True
+        try:
+            while more:
+                step = await self.worker.step(request_id)
+                result, more = json.loads(step["data_json"] or "null"), step["has_more"]
+                if step["is_error"]:
+                    raise _refusal(result)
+                yield result
+        finally:
+            self.worker.listener = None
+            if more:
+                self.worker.cancel(request_id)
+
+    async def result(self, action: str, body: Json) -> Any:
+        return [result async for result in self.steps(action, body)][-1]
+
+    async def measure(self, body: Json, files: Sequence[bytes] = ()) -> int:
+        """The length of a request's prompt, found without evaluating it."""
+        lengths: list[int] = []
+
+        def listen(event: str, value: Any) -> None:
+            if event == "prompt":
+                lengths.append(value.length)
+
+        plan = {"measure": True}
+        try:
+            steps = self.steps("completion", body, plan=plan, listener=listen, files=files)
+            async with aclosing(steps):
+                async for _ in steps:
+                    pass
+        except EngineError:
+            # The hook ends the request by calling its prompt invalid.
+            if not lengths:
+                raise
+        return lengths[0]
+
+    async def read_vocab(self) -> Vocab:
+        table = await self.worker.command("vocab", self.loaded["n_vocab"])
+        text = bytes(table["bytes"])
+        pieces = [text[start:end] for start, end in pairwise([0, *table["ends"]])]
+        return Vocab(pieces, ends=self.loaded["list_tokens_eog"], special=table["special"])
+
+
+def _refusal(error: Json) -> LlamatabError:
+    message = str(error.get("message", error)).rstrip(".")
+    if error.get("type") == "exceed_context_size_error":
+        return ContextOverflowError(
+            f"The prompt has {error['n_prompt_tokens']:,} tokens, and the context holds "
+            f"{error['n_ctx']:,}, the reply included. Shorten it, or load with a larger n_ctx."
+        )
+    if "too large to process" in message:
+        return ContextOverflowError(f"The {message}. Shorten it, or load with a larger n_ctx.")
+    return EngineError(f"The engine refused the request: {message}.")
+
+
+async def launch(setup: Setup, on_progress: OnProgress | None) -> Instance:
+    """Start a worker and load the model. Nothing is left behind if that fails or is cancelled."""
+    worker = await wllama.start_worker()
+    try:
+        return await _load(worker, setup, on_progress)
+    except BaseException:
+        worker.close()
+        raise
+
+
+async def _load(worker: wllama.Worker, setup: Setup, on_progress: OnProgress | None) -> Instance:
+    blobs, extras = setup.files()
+    total = sum(blob.size for blob in [*blobs, *extras.values()])
+    read = 0
+
+    def listen(event: str, size: Any) -> None:
+        nonlocal read
+        if event == "read" and on_progress:
+            before, read = read, min(read + int(size), total)
+            if before * 100 // total != read * 100 // total:
+                with suppress(Exception):  # raising here would unwind through wllama
+                    on_progress(Progress("load", read, total))
+
+    worker.listener = listen
+    if on_progress:
+        on_progress(Progress("load", 0, total))
+    build = {
+        "compat": setup.compat,
+        "kernels": setup.options.get("kernels", True),
+        "suspend": setup.suspends,
+    }
+    loaded = await worker.load(blobs, extras, setup.params(), build)
+    log = worker.take_log()
+    if not loaded["success"]:
+        raise _load_failure(setup, log, loaded.get("message"))
+    if on_progress:
+        on_progress(Progress("load", total, total))
+
+    offloads = re.findall(r"offloaded (\d+)/(\d+) layers", "\n".join(text for _, text in log))
+    report = {
+        "build": "compat" if setup.compat else "main",
+        "threads": setup.options["n_threads"],
+        "offloaded_layers": int(offloads[0][0]) if offloads else 0,
+        "kernels": await worker.command("kernels"),
+        "n_batch": loaded["n_batch"],
+        "n_ubatch": loaded["n_ubatch"],
+        "log": [text for _, text in log],
+    }
+    instance = Instance(worker, loaded, report)
+    if setup.features.isolated:
+        await worker.share_scores(loaded["n_vocab"])
+    # A first request shows the hooks where the vocabulary, the context and the slot are.
+    await instance.measure({"prompt": "a"})
+    return instance
+
+
+def _load_failure(setup: Setup, log: list[tuple[str, str]], message: str | None) -> ModelError:
+    errors = [text.strip() for level, text in log if level == "error"]
+    cause = next((text for text in errors if not text.startswith("Stack trace")), message)
+    fit = setup.info.fit(setup.options["n_ctx"])
+    remedy = fit.message if fit.verdict != "fits" else "Check the file and the load options."
+    return ModelError(f"llama.cpp could not load {setup.info.name}: {cause}. {remedy}")

@@ -1,0 +1,126 @@
+"""One reply in progress: what the hooks report, and what the server's chunks mean."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from ...progress import Progress
+from ..protocol import Delta, Finish, Hook, Json, Request
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+_IMPOSSIBLE = -9999.0  # OpenAI's logprob for a token of no probability; JSON has no infinity
+
+
+class Reply:
+    """Outlives an attempt, so that a reply that began on the GPU can go on on the CPU.
+
+    The request's prefix is appended to the prompt. Tokens of an earlier attempt are forced one by
+    one instead, so that the grammar and the chat parser see them again.
+    """
+
+    def __init__(self, request: Request, hook: Hook | None, scores: NDArray[np.float32] | None):
+        self._prefix = list(request.prefix)
+        self._alternatives = request.options.get("top_logprobs", 0)
+        self._hook = hook
+        self._scores = scores
+        self._begun = False
+        self._tokens: list[int] = []
+        self._delivered = 0
+        self.error: BaseException | None = None
+        """What the hook raised. It cannot be raised where it happens, inside a JS callback."""
+
+    def plan(self) -> Json:
+        """Begin an attempt. Returns the hooks' orders."""
+        self._position = self._prompt_length = self._cached = self._steps = 0
+        return {"append": self._prefix, "force": self._tokens, "steer": self._hook is not None}
+
+    def listen(self, event: str, value: Any) -> None:
+        if self.error:
+            return
+        try:
+            if event == "scores":
+                self._edit(value)
+            elif event == "token":
+                self._accept(value)
+            elif event == "cached":
+                self._cached = value
+            elif event == "prompt":
+                self._prompt_length = value.length
+                if self._hook and not self._begun:
+                    self._begun = True
+                    self._hook.begin(value.tokens.to_py().tolist())
+        except BaseException as error:
+            self.error = error
+
+    def _edit(self, shared: Any) -> None:
+        if self._hook and self._scores is not None:
+            shared.assign_to(self._scores)
+            self._hook.apply(self._scores)
+            shared.assign(self._scores)
+
+    def _accept(self, token: int) -> None:
+        self._position += 1
+        if self._position > len(self._tokens):
+            self._tokens.append(token)
+            if self._hook:
+                self._hook.accept(token)
+
+    def events(self, result: Any, batch: int) -> Iterator[Progress | Delta | Finish]:
+        """Translate one step's result."""
+        if not self._position:
+            self._steps += 1
+            done = min(self._cached + self._steps * batch, self._prompt_length)
+            yield Progress("prefill", done, self._prompt_length)
+        chunks = result if isinstance(result, list) else [result] if result else []
+        if not chunks:
+            return
+        choices = [choice for chunk in chunks for choice in chunk["choices"]]
+        timings = chunks[-1]["timings"]
+        reached = timings["predicted_n"]
+        reason = next((c["finish_reason"] for c in choices if c.get("finish_reason")), None)
+        delta = _delta(choices, self._tokens[self._delivered : reached], self._alternatives)
+        # Text that was held back is released at the end, with no token of its own.
+        if reached > self._delivered or (reason and delta != Delta(tokens=[])):
+            self._delivered = reached
+            yield delta
+        if reason:
+            prompt = timings["cache_n"] + timings["prompt_n"] - len(self._prefix)
+            yield Finish(
+                reason=reason,
+                prompt_tokens=prompt,
+                cached_tokens=min(timings["cache_n"], prompt),
+                completion_tokens=timings["predicted_n"],
+                prompt_ms=timings["prompt_ms"],
+                completion_ms=timings["predicted_ms"],
+                drafted_tokens=timings.get("draft_n", 0),
+                accepted_drafts=timings.get("draft_n_accepted", 0),
+            )
+
+
+def _delta(choices: list[Json], tokens: list[int], alternatives: int) -> Delta:
+    parts = [choice.get("delta") or {"content": choice.get("text")} for choice in choices]
+    logprobs = [e for choice in choices for e in (choice.get("logprobs") or {}).get("content", ())]
+    calls = [call for part in parts for call in part.get("tool_calls", ())]
+    return Delta(
+        content="".join(part.get("content") or "" for part in parts),
+        reasoning="".join(part.get("reasoning_content") or "" for part in parts),
+        tool_calls=tuple(calls),
+        logprobs=tuple(_logprob(entry, alternatives) for entry in logprobs),
+        tokens=tokens,
+    )
+
+
+def _logprob(entry: Json, alternatives: int | None) -> Json:
+    """An entry in OpenAI's shape. After sampling, the server gives plain probabilities."""
+    value = math.log(entry["prob"]) if entry.get("prob") else entry.get("logprob")
+    shaped = {name: entry[name] for name in ("id", "token", "bytes")}
+    shaped["logprob"] = _IMPOSSIBLE if value is None else max(value, _IMPOSSIBLE)
+    if alternatives is not None:
+        others = entry.get("top_logprobs") or entry.get("top_probs") or []
+        shaped["top_logprobs"] = [_logprob(other, None) for other in others[:alternatives]]
+    return shaped

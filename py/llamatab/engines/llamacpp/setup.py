@@ -1,0 +1,150 @@
+"""Everything that is decided before the engine starts: files, build, device and sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from ... import store
+from ...errors import ModelError, OptionError, UnsupportedError
+from .. import device
+from .load_params import load_params
+
+if TYPE_CHECKING:
+    from ...browser.wllama import Features
+    from ...progress import OnProgress
+    from ...store.info import ModelInfo
+
+_DEFAULT_CONTEXT = 4096
+_SMALLEST_DEFAULT_CONTEXT = 512
+# A step cannot be interrupted, so the batch bounds how long the next request waits after Stop.
+_CPU_BATCH = 128
+_GPU_BATCH = 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    info: ModelInfo
+    options: Mapping[str, Any]
+    """The caller's options, with the context size and the threads filled in."""
+    shards: list[Any]
+    projector: Any | None
+    loras: list[tuple[Any, float]]
+    draft: list[Any]
+    gpu_layers: int
+    compat: bool
+    features: Features
+    notices: list[str]
+
+    @property
+    def suspends(self) -> bool:
+        """Whether the sampling hook waits by suspending, for want of shared memory."""
+        return not self.features.isolated and not self.compat
+
+    def on_cpu(self) -> Setup:
+        return replace(self, gpu_layers=0)
+
+    def files(self) -> tuple[list[Any], dict[str, Any]]:
+        """The files that wllama names itself, and by name those that it does not know of."""
+        blobs = [*self.shards, *([self.projector] if self.projector else [])]
+        loras = {f"lora-{index}.gguf": blob for index, (blob, _) in enumerate(self.loras)}
+        return blobs, loras | dict(zip(self._draft_names(), self.draft, strict=True))
+
+    def params(self) -> dict[str, Any]:
+        options = {**self.options, "n_gpu_layers": self.gpu_layers, "lora": self.loras}
+        if not (options.get("embeddings") or "n_batch" in options or "n_ubatch" in options):
+            # A projector's image must fit one batch.
+            options["n_ubatch"] = _GPU_BATCH if self.gpu_layers or self.projector else _CPU_BATCH
+        return load_params(
+            options,
+            lora_paths=[f"/models/lora-{index}.gguf" for index in range(len(self.loras))],
+            draft_path=f"/models/{self._draft_names()[0]}" if self.draft else None,
+            template=self.info.chat_template,
+        )
+
+    def _draft_names(self) -> list[str]:
+        count = len(self.draft)
+        return [f"draft-{index + 1:05}-of-{count:05}.gguf" for index in range(count)]
+
+
+def default_threads(cores: int) -> int:
+    """Past four, logical cores are mostly second threads or slow cores, which gain little."""
+    return min(cores, max(4, cores // 2), 12)
+
+
+def default_context(info: ModelInfo) -> int:
+    size = min(info.n_ctx_train or _DEFAULT_CONTEXT, _DEFAULT_CONTEXT)
+    while size > _SMALLEST_DEFAULT_CONTEXT and info.fit(size).verdict != "fits":
+        size //= 2
+    return size
+
+
+async def plan_setup(
+    source: Any, options: Mapping[str, Any], on_progress: OnProgress | None
+) -> Setup:
+    from ...browser import wllama
+
+    for name in ("api_key", "remote_model"):
+        if name in options:
+            raise OptionError(f'{name} is only for a "server:" source. Leave it out.')
+    features = await wllama.features()
+    compat = _needs_compat(options.get("build", "auto"), features)
+
+    notices: list[str] = []
+
+    async def fetch(wanted: Any, kind: str) -> store.ModelFiles:
+        found = await store.fetch_files(wanted, on_progress=on_progress)
+        if found.info.kind != kind:
+            raise ModelError(
+                f"{found.name} is a {found.info.kind} file, and a {kind} file is needed here. "
+                "A projector goes in mmproj=, and an adapter in lora=."
+            )
+        notices.extend(notice for notice in found.notices if notice not in notices)
+        return found
+
+    files = await fetch(source, "model")
+    projector, draft = files.projector, files.draft
+    loras = [(blob, 1.0) for blob in files.loras]
+    if "mmproj" in options:
+        projector = (await fetch(options["mmproj"], "projector")).shards[0]
+    if "lora" in options:
+        loras = [((await fetch(lora, "lora")).shards[0], scale) for lora, scale in options["lora"]]
+    if "draft_model" in options:
+        draft = (await fetch(options["draft_model"], "model")).shards
+
+    info = files.info
+    choice = await device.choose(options, info)
+    notices += [choice.notice] if choice.notice else []
+    threads = options.get("n_threads") or default_threads(features.cores)
+    if not features.isolated and threads > 1:
+        threads = 1
+        notices.append(
+            "Running on one thread: more need shared memory, which the browser gives only to a "
+            "cross-origin isolated page."
+        )
+    n_ctx = options.get("n_ctx") or default_context(info)
+    if not (info.chat_template or options.get("chat_template") or options.get("embeddings")):
+        notices.append(f"{info.name} has no chat template, so chats use ChatML.")
+    return Setup(
+        info=info,
+        options={**options, "n_ctx": n_ctx, "n_threads": threads},
+        shards=files.shards,
+        projector=projector,
+        loras=loras,
+        draft=draft,
+        gpu_layers=choice.n_gpu_layers,
+        compat=compat,
+        features=features,
+        notices=notices,
+    )
+
+
+def _needs_compat(build: str, features: Features) -> bool:
+    capable = features.jspi and features.memory64
+    if build == "main" and not capable:
+        raise UnsupportedError(
+            'build="main" needs WebAssembly JSPI and memory64, which this browser lacks. '
+            'Use build="auto".'
+        )
+    return build == "compat" or not capable

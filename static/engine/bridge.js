@@ -1,0 +1,196 @@
+// Starts wllama with our plug-in and carries calls to its worker, one at a time.
+
+const site = new URL("../", import.meta.url);
+const LOG_LINES = 600;
+
+/** What decides between the two builds, and how processors reach the engine. */
+export function features() {
+  let memory64 = true;
+  try {
+    new WebAssembly.Memory(/** @type {any} */ ({ address: "i64", initial: 1n }));
+  } catch {
+    memory64 = false;
+  }
+  return {
+    memory64,
+    jspi: "Suspending" in WebAssembly,
+    isolated: self.crossOriginIsolated,
+    cores: navigator.hardwareConcurrency || 1,
+  };
+}
+
+/** @param {string} path */
+async function fetchText(path) {
+  const response = await fetch(new URL(path, site));
+  if (!response.ok) throw new Error(`${path} answered HTTP ${response.status}`);
+  return response.text();
+}
+
+export class Bridge {
+  /** @type {any} */ #wllama;
+  /** @type {Promise<unknown>} */ #queue = Promise.resolve();
+  /** @type {{resolve: (value: any) => void, reject: (error: Error) => void} | undefined} */
+  #waiting;
+  /** @type {{turn: Int32Array, scores: Float32Array} | undefined} */ #shared;
+  /** @type {[string, string][]} */ #log = [];
+  #lifeline = `llamatab-engine-${Math.random()}`;
+  #listener;
+  /** Why the engine is gone; empty while it runs. */
+  ended = "";
+
+  /** @param {(event: string, value: any) => void} listener */
+  constructor(listener) {
+    this.#listener = listener;
+  }
+
+  /** The engine's worker, for tests that end it. @returns {Worker} */
+  get worker() {
+    return this.#wllama.proxy.worker;
+  }
+
+  /**
+   * Resolves to wllama's description of the loaded model, as JSON.
+   * @param {Blob[]} blobs the shards, then any projector
+   * @param {Record<string, Blob>} extras further files, by their names under /models
+   * @param {object} params wllama's load parameters
+   * @param {{compat: boolean, kernels: boolean, suspend: boolean}} build
+   */
+  load(blobs, extras, params, { compat, ...build }) {
+    return this.#inTurn(async () => {
+      const folder = `runtime/${compat ? "wllama-compat" : "wllama"}`;
+      const [{ Wllama }, hooks, plugin] = await Promise.all([
+        import(new URL("runtime/wllama/index.js", site).href),
+        fetchText("engine/hooks.js"),
+        fetchText(`${folder}/plugin.js`),
+      ]);
+      if (this.ended) return undefined;
+      const config = { ...build, baseUrl: site.href, lifeline: this.#lifeline };
+      const code = `self.llamatabConfig = ${JSON.stringify(config)};\n${hooks}\n${plugin}`;
+      const wasmPath = new URL(`${folder}/wllama.wasm`, site).href;
+      const wllama = new Wllama({ default: wasmPath }, { logger: this.#logger() });
+      wllama.getWorkerResources = () => ({ wasmPath, jsPath: { code }, compat });
+      // wllama makes its worker and files deep inside loadModel; this is the only way in.
+      /** @type {any} */ let proxy;
+      const set = (/** @type {any} */ made) => {
+        proxy = made;
+        if (made) this.#adopt(made, extras);
+      };
+      Object.defineProperty(wllama, "proxy", { get: () => proxy, set });
+      this.#wllama = wllama;
+      // A plain Blob has no name, so wllama keeps our order of shards.
+      await wllama.loadModel(
+        blobs.map((blob) => blob.slice()),
+        params,
+      );
+      return JSON.stringify(wllama.getLoadedContextInfo());
+    });
+  }
+
+  /** One of wllama's actions. Resolves to its answer, as JSON.
+   * @param {string} name @param {string} body JSON @param {Uint8Array[]} [files] */
+  action(name, body, files) {
+    return this.#inTurn(async () =>
+      JSON.stringify(await this.#wllama.proxy.wllamaAction(name, { ...JSON.parse(body), files })),
+    );
+  }
+
+  /** One of the commands in hooks.js. @param {string} name @param {unknown} value */
+  command(name, value) {
+    return this.#inTurn(() => {
+      this.worker.postMessage({ llamatab: name, value });
+      return new Promise(() => {}); // settled through #waiting, by the worker's answer
+    });
+  }
+
+  /** Sets up the buffer that logits travel through. @param {number} size */
+  shareScores(size) {
+    const buffer = new SharedArrayBuffer(4 * (size + 1));
+    this.#shared = { turn: new Int32Array(buffer, 0, 1), scores: new Float32Array(buffer, 4) };
+    return this.command("share", this.#shared);
+  }
+
+  /** The lines logged since the last call, as JSON pairs of level and text. */
+  takeLog() {
+    return JSON.stringify(this.#log.splice(0));
+  }
+
+  /** Ends the worker and fails every call that waits. @param {string} reason */
+  end(reason) {
+    this.ended ||= reason;
+    this.#waiting?.reject(new Error(this.ended));
+    this.#wllama?.proxy?.wllamaExit();
+    this.#wllama = undefined;
+  }
+
+  /** Calls must not overlap: the engine may be suspended in the middle of one.
+   * @param {() => Promise<unknown>} run */
+  #inTurn(run) {
+    const result = this.#queue.then(
+      () =>
+        new Promise((resolve, reject) => {
+          if (this.ended) throw new Error(this.ended);
+          this.#waiting = { resolve, reject };
+          run().then(resolve, (error) => reject(error instanceof Error ? error : new Error(error)));
+        }),
+    );
+    this.#queue = result.catch(() => {});
+    return result;
+  }
+
+  /** @param {any} proxy @param {Record<string, Blob>} extras */
+  #adopt(proxy, extras) {
+    const moduleInit = proxy.moduleInit.bind(proxy);
+    let worker = /** @type {Worker | undefined} */ (undefined);
+    Object.defineProperty(proxy, "worker", {
+      get: () => worker,
+      set: (/** @type {Worker | undefined} */ made) => {
+        worker = made;
+        if (this.ended) made?.terminate();
+        made?.addEventListener("message", ({ data }) => this.#receive(data));
+        made?.addEventListener("error", (event) => {
+          event.preventDefault();
+          this.end(event.message || "its worker failed");
+        });
+      },
+    });
+    const more = Object.entries(extras).map(([name, blob]) => ({ name, blob }));
+    proxy.moduleInit = (/** @type {object[]} */ files) => moduleInit([...files, ...more]);
+  }
+
+  /** @param {any} message */
+  #receive({ llamatab: event, value, verb, args }) {
+    if (this.ended) return;
+    if (verb === "fs.read_req") this.#listener("read", args[2]);
+    else if (verb === "signal.abort" && args[0] === "abort") this.end(`it aborted: ${args[1]}`);
+    else if (event === "answer") this.#waiting?.resolve(value);
+    else if (event === "failure") this.#waiting?.reject(new Error(value));
+    else if (event === "lost") this.end(`the GPU device was lost (${value})`);
+    else if (event === "nan") this.end("the model's output was NaN");
+    else if (event === "alive") {
+      navigator.locks.request(this.#lifeline, () => this.end("its worker ended"));
+    } else if (event === "scores") this.#editScores(value);
+    else if (event) this.#listener(event, value);
+  }
+
+  /** @param {Float32Array} copy the scores, where there is no shared buffer */
+  #editScores(copy) {
+    const shared = this.#shared;
+    try {
+      this.#listener("scores", shared?.scores ?? copy);
+    } finally {
+      if (shared) {
+        Atomics.store(shared.turn, 0, 1);
+        Atomics.notify(shared.turn, 0);
+      } else this.worker.postMessage({ llamatab: "scores", value: copy }, [copy.buffer]);
+    }
+  }
+
+  #logger() {
+    const at = (/** @type {string} */ level) => (/** @type {unknown} */ line) => {
+      if (typeof line === "string" && this.#log.push([level, line]) > 2 * LOG_LINES) {
+        this.#log.splice(0, LOG_LINES);
+      }
+    };
+    return { debug: at("info"), log: at("info"), warn: at("warn"), error: at("error") };
+  }
+}
