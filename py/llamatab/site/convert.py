@@ -124,7 +124,7 @@ def add_llama_shape(writer: gguf.GGUFWriter, config: Json) -> None:
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_head_count(heads)
-    writer.add_head_count_kv(config.get("num_key_value_heads", heads))
+    writer.add_head_count_kv(config.get("num_key_value_heads") or heads)
     writer.add_key_length(head_width)
     writer.add_value_length(head_width)
     writer.add_rope_dimension_count(head_width)
@@ -209,7 +209,7 @@ def _llama_tensors(folder: Path, config: Json) -> Iterator[tuple[str, Floats]]:
         if ".attn_q." in name:
             yield name, permute_for_rope(values, heads)
         elif ".attn_k." in name:
-            yield name, permute_for_rope(values, config.get("num_key_value_heads", heads))
+            yield name, permute_for_rope(values, config.get("num_key_value_heads") or heads)
         else:
             yield name, values
 

@@ -1,0 +1,26 @@
+"""An OpenAI-compatible server, for models that outgrow a tab. Text leaves the device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..checks import refuse_other_options
+from .client import Client, api_url
+from .engine import Remote
+
+if TYPE_CHECKING:
+    from ...progress import OnProgress
+    from ..protocol import Engine
+
+_LOAD_OPTIONS = ("api_key", "remote_model", "n_ctx", "embeddings")
+
+
+async def open_engine(
+    source: str, options: Mapping[str, Any], on_progress: OnProgress | None
+) -> Engine:
+    from ...browser import sse
+
+    refuse_other_options(options, _LOAD_OPTIONS, engine="a server", device="remote")
+    client = Client(api_url(source), options.get("api_key"), send=sse.request, origin=sse.origin())
+    return await Remote.connect(client, options)

@@ -1,0 +1,26 @@
+"""web-llm: MLC models on WebGPU. Its runtime is imported on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..checks import refuse_other_options
+
+if TYPE_CHECKING:
+    from ...progress import OnProgress
+    from ..protocol import Engine
+
+
+async def open_engine(
+    source: str, options: Mapping[str, Any], on_progress: OnProgress | None
+) -> Engine:
+    refuse_other_options(options, ("n_ctx",), engine="web-llm", device="webgpu")
+    from ...browser import assets
+    from .loading import plan_load
+
+    plan = await plan_load(source, options.get("n_ctx"))
+    await assets.require("numpy")
+    from .engine import WebLlm
+
+    return await WebLlm.start(plan, on_progress)

@@ -1,0 +1,260 @@
+"""The web-llm engine: web-llm computes logits on the GPU, and the rest of the loop is here."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Awaitable, Sequence
+from contextlib import aclosing
+from dataclasses import replace
+from itertools import takewhile
+from time import perf_counter
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ...browser import webllm
+from ...errors import ContextOverflowError, EngineError, OptionError, UnsupportedError
+from ...progress import OnProgress, Progress
+from ..protocol import Capabilities, Delta, Device, Finish, FinishReason, Hook, Json, Request
+from . import template
+from .loading import Plan
+from .sampler import DEFAULTS, Sampler, logprob_entry
+from .text import ReplyText
+from .tokens import build_vocab
+
+T = TypeVar("T")
+
+_OPTIONS = frozenset(DEFAULTS) | {
+    *("max_tokens", "stop", "logprobs", "top_logprobs", "cache_prompt", "n", "echo", "model"),
+    *("response_format", "grammar", "reasoning"),
+}
+_USE_THE_CPU = "To go on with the CPU, choose a GGUF model."
+
+
+class WebLlm:
+    name = "web-llm"
+    device: Device = "webgpu"
+    capabilities = Capabilities(options=_OPTIONS, tokens=True, processors=True)
+
+    def __init__(self, plan: Plan, runtime: webllm.Runtime, added: Sequence[Json]) -> None:
+        self._plan = plan
+        self.runtime = runtime
+        config = runtime.config
+        self._template = config["conv_template"] | (config.get("conv_config") or {})
+        self._start_tokens = list(self._template.get("system_prefix_token_ids") or ())
+        self._thinks = any(token["content"] == "<think>" for token in added)
+        self._evaluated: list[int] = []
+        self._work: asyncio.Future[Any] | None = None
+        self._closed = False
+        self.vocab = build_vocab(runtime.token_names(), added, config)
+        self._scores = np.empty(len(self.vocab), np.float32)
+        self.n_ctx = plan.n_ctx
+        example = "".join(template.render(self._template, [{"role": "user", "content": "{user}"}]))
+        self.info = replace(plan.info, chat_template=example + "<think>" * self._thinks)
+        self.notices = list(plan.notices)
+        self.report: Json = {"adapter": plan.adapter.name, "n_batch": runtime.chunk_size}
+
+    @classmethod
+    async def start(cls, plan: Plan, on_progress: OnProgress | None) -> WebLlm:
+        runtime = await plan.load(on_progress)
+        try:
+            file = await plan.tokenizer_file()
+            return cls(plan, runtime, await webllm.added_tokens(file) if file else [])
+        except BaseException:
+            await runtime.close()
+            raise
+
+    async def generate(
+        self, request: Request, hook: Hook | None
+    ) -> AsyncGenerator[Progress | Delta | Finish, None]:
+        await self._ready()
+        try:
+            async with aclosing(self._generate(request, hook)) as events:
+                async for event in events:
+                    yield event
+        except webllm.WebLlmError as error:
+            self._evaluated = []
+            if self.runtime.lost:
+                raise EngineError(
+                    "The GPU device was lost, often for want of memory. The next request loads "
+                    f"{self.info.name} again. {_USE_THE_CPU}"
+                ) from None
+            raise EngineError(f"web-llm failed: {error}. {_USE_THE_CPU}") from None
+
+    async def _generate(
+        self, request: Request, hook: Hook | None
+    ) -> AsyncGenerator[Progress | Delta | Finish, None]:
+        options, started = request.options, perf_counter()
+        prompt = self._prompt(request)
+        tokens = [*prompt, *request.prefix]
+        if len(tokens) >= self.n_ctx:
+            raise ContextOverflowError(
+                f"The prompt has {len(tokens):,} tokens, and the context holds {self.n_ctx:,}, "
+                "the reply included. Shorten it, or load with a larger n_ctx."
+            )
+        sampler = Sampler(options, self.vocab)
+        text = self._reply_text(request)
+        constrained = await self._start_grammar(request)
+        cached = self._reuse(tokens if options.get("cache_prompt", True) else [])
+        for start in range(cached, len(tokens), self.runtime.chunk_size):
+            yield Progress("prefill", start, len(tokens))
+            await self._forward(tokens[start : start + self.runtime.chunk_size])
+        yield Progress("prefill", len(tokens), len(tokens))
+        prefilled = perf_counter()
+        if hook:
+            hook.begin(prompt)
+
+        limit = min(options.get("max_tokens", self.n_ctx), self.n_ctx - len(tokens))
+        reason: FinishReason = "length"
+        for count in range(1, limit + 1):
+            if count > 1:
+                await self._forward(tokens[-1:])
+            raw = self._scores.copy() if options.get("logprobs") else None
+            token = await self._choose(sampler, hook, tokens, constrained=constrained)
+            tokens.append(token)
+            ended = token in self.vocab.ends
+            piece = b"" if token in self.vocab.special else self.vocab.piece(token)
+            reasoning, content = text.feed(piece, final=ended or count == limit)
+            top = options.get("top_logprobs", 0)
+            logprobs = () if raw is None else (logprob_entry(raw, token, top, self.vocab),)
+            yield Delta(content=content, reasoning=reasoning, logprobs=logprobs, tokens=[token])
+            if ended or text.stopped:
+                reason = "stop"
+                break
+        yield Finish(
+            reason=reason,
+            prompt_tokens=len(prompt),
+            cached_tokens=min(cached, len(prompt)),
+            completion_tokens=len(tokens) - len(prompt) - len(request.prefix),
+            prompt_ms=(prefilled - started) * 1000,
+            completion_ms=(perf_counter() - prefilled) * 1000,
+        )
+
+    async def _choose(
+        self, sampler: Sampler, hook: Hook | None, history: list[int], *, constrained: bool
+    ) -> int:
+        scores = self._scores
+        if not np.isfinite(scores.max()):
+            self._evaluated = []
+            raise EngineError(
+                "The GPU gave logits that are not numbers, as some do with 16-bit floats. "
+                f"Try the model's q4f32 variant. {_USE_THE_CPU}"
+            )
+        if hook:
+            hook.apply(scores)
+        if constrained:
+            mask = np.frombuffer(await self._finish(self.runtime.grammar_mask()), np.uint8)
+            scores[np.unpackbits(mask, count=len(scores), bitorder="little") == 0] = -np.inf
+        token = sampler.sample(scores, history)
+        if constrained:
+            self.runtime.grammar_accept(token)
+        if hook:
+            hook.accept(token)
+        return token
+
+    def _prompt(self, request: Request) -> list[int]:
+        if request.messages is not None:
+            parts = template.render(self._template, request.messages)
+            fresh = request.messages[-1]["role"] != "assistant"
+            if self._thinks and fresh and request.options.get("reasoning") is False:
+                parts.append(template.NO_THOUGHT)
+        elif isinstance(request.prompt, str):
+            parts = [request.prompt]
+        else:
+            return list(request.prompt or ())
+        tokens = self._start_tokens + [t for part in parts for t in self.runtime.encode(part)]
+        if not tokens:
+            raise OptionError("The prompt is empty, and this model has no token to start from.")
+        return tokens
+
+    def _reply_text(self, request: Request) -> ReplyText:
+        chat = request.messages is not None
+        stops = [*request.options.get("stop", ())]
+        if chat and not request.options.get("ignore_eos"):
+            stops += filter(None, self._template.get("stop_str", ()))
+        visible = (token for token in request.prefix if token not in self.vocab.special)
+        prefix = b"".join(map(self.vocab.piece, visible))
+        return ReplyText(stops, thoughts=chat and self._thinks, prefix=prefix)
+
+    async def _start_grammar(self, request: Request) -> bool:
+        if grammar := request.options.get("grammar"):
+            shape = {"type": "grammar", "grammar": grammar}
+        elif wanted := request.options.get("response_format"):
+            schema = wanted.get("json_schema", {}).get("schema", {"type": "object"})
+            shape = {"type": "json_object", "schema": json.dumps(schema)}
+        else:
+            return False
+        try:
+            await self._finish(self.runtime.start_grammar(shape))
+        except webllm.WebLlmError as error:
+            what = "grammar" if grammar else "JSON schema"
+            raise OptionError(f"web-llm cannot use this {what}: {error}.") from None
+        if not all(map(self.runtime.grammar_accept, request.prefix)):
+            raise OptionError("The reply's first tokens break its grammar or JSON schema.")
+        return True
+
+    def _reuse(self, tokens: Sequence[int]) -> int:
+        """Cut the KV cache back to what `tokens` starts with, leaving one token to evaluate."""
+        pairs = zip(self._evaluated, tokens[:-1], strict=False)
+        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        surplus = len(self._evaluated) - shared
+        if not shared or (surplus and not self.runtime.drop(surplus)):
+            shared = 0
+            self.runtime.clear()
+        del self._evaluated[shared:]
+        return shared
+
+    async def _forward(self, tokens: Sequence[int]) -> None:
+        async def evaluate() -> None:
+            evaluated, self._evaluated = self._evaluated, []  # Unknown, should this fail.
+            await self.runtime.forward(tokens, self._scores)
+            evaluated += tokens
+            self._evaluated = evaluated
+
+        await self._finish(evaluate())
+
+    async def _finish(self, work: Awaitable[T]) -> T:
+        """Await work that must not be left half done. If cancelled, the next request waits."""
+        self._work = future = asyncio.ensure_future(work)
+        future.add_done_callback(lambda done: done.exception())
+        return await asyncio.shield(future)
+
+    async def _idle(self) -> None:
+        if self._work and not self._work.done():
+            await asyncio.wait([self._work])
+
+    async def _ready(self) -> None:
+        await self._idle()
+        if self.runtime.lost and not self._closed:
+            await self._finish(self._reload())
+
+    async def _reload(self) -> None:
+        lost, self.runtime = self.runtime, await self._plan.load(None)
+        self._evaluated = []
+        self.notices.append(f"The GPU device was lost, so {self.info.name} was loaded again.")
+        await lost.close()
+
+    async def tokenize(self, text: str, *, add_bos: bool, special: bool) -> list[int]:
+        await self._ready()
+        tokens = self.runtime.encode(text)
+        has_control = not self.vocab.special.isdisjoint(tokens)
+        if has_control and not special and (file := await self._plan.tokenizer_file()):
+            tokens = await self.runtime.encode_plain(text, file)
+        return self._start_tokens + tokens if add_bos else tokens
+
+    async def count_tokens(self, request: Request) -> int:
+        await self._ready()
+        return len(self._prompt(request))
+
+    async def embed(self, text: str, *, normalize: bool) -> tuple[list[Any], int]:
+        raise UnsupportedError("Embeddings need a GGUF model.")
+
+    async def rerank(self, query: str, document: str) -> tuple[float, int]:
+        raise UnsupportedError("Reranking needs a GGUF model.")
+
+    async def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            await self._idle()
+            await self.runtime.close()
