@@ -68,7 +68,7 @@ def launch(playwright, tmp_path_factory):
 
 @pytest.fixture
 def open_browser(launch, tmp_path):
-    """Like `launch`, but each call reopens this test's own profile, and the test's end closes it."""
+    """Like `launch`, but always on this test's own profile, and closed when the test ends."""
     with contextlib.ExitStack() as stack:
 
         def start(**options):

@@ -15,7 +15,8 @@ HARNESS = Path(__file__).with_name("harness")
 def make_site(out: Path, *models: Path, **config) -> Path:
     """A site that bundles `models` (by default the test model). Keywords are `SiteConfig`'s."""
     sources = tuple(map(str, models or [model_path()]))
-    return build_site(SiteConfig(**{"models": sources} | config), out, link=True)
+    build_site(SiteConfig(**{"models": sources} | config), out, link=True)
+    return out
 
 
 class Host(SiteServer):
@@ -25,7 +26,6 @@ class Host(SiteServer):
         super().__init__(site, port=port)
         if not isolated:
             self.extra_headers = {}
-        self.port = self.server_address[1]
         self.url = self.origin + base
         self.mounts = {base: site, f"{base}harness/": HARNESS}
         self.requests: list[str] = []

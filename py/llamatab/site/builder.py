@@ -1,66 +1,143 @@
 """Turns a publisher's choices into a folder for any static host."""
 
+import ast
+import html
 import json
-import os
-import shutil
+import re
+import sys
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
-from llamatab.site import pack
+from llamatab.errors import OptionError
+from llamatab.site import folder, pack, release
 from llamatab.site.cache import cached, digest, files_under
-from llamatab.site.config import SiteConfig
-from llamatab.site.sources import cache_dir, obtain
+from llamatab.site.config import SiteConfig, checked_settings, read_text
+from llamatab.site.release import Files
+from llamatab.site.server import ISOLATION_HEADERS
+from llamatab.site.sources import STARTER, cache_dir, obtain
+from llamatab.store import shards
 
-Files = dict[str, Path | bytes]
-
-
-def _shared_files() -> dict[str, Path]:
-    from llamatab.site.runtime.assemble import shared_files
-
-    return shared_files()
+LICENSES = "THIRD-PARTY-LICENSES.txt"
+_FINISHED_RUNTIME = Path(__file__).with_name("web")
 
 
-def _packed(source: str, max_file_size: int | None) -> Path:
-    gguf = obtain(source).resolve()
-    status = gguf.stat()
-    return cached(
-        cache_dir() / "packed" / digest([str(gguf), str(max_file_size)]),
-        digest([f"{status.st_size} {status.st_mtime_ns}", Path(pack.__file__)]),
-        lambda out: pack.pack(gguf, out, max_file_size=max_file_size),
-    )
+def _shared_files() -> Files:
+    if _FINISHED_RUNTIME.is_dir():
+        return dict(files_under(_FINISHED_RUNTIME))
+    from llamatab.site.runtime.assemble import shared_files  # only a checkout has it
+
+    return dict(shared_files())
+
+
+def _packed(gguf: Path, projector: Path | None, max_file_size: int | None) -> Path:
+    def build(out: Path) -> None:
+        print(f"Packing {gguf.name}...", file=sys.stderr, flush=True)
+        pack.pack(gguf, out, max_file_size=max_file_size, projector=projector)
+
+    inputs = [gguf.with_name(name) for name in shards.siblings(gguf.name)]
+    inputs += [projector] if projector else []
+    stamps = [f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}" for path in inputs]
+    packer = [Path(pack.__file__), Path(shards.__file__)]
+    return cached(cache_dir() / "packed", digest([*stamps, *packer, f"{max_file_size}"]), build)
+
+
+def _linked(source: str) -> dict[str, Any]:
+    if not re.fullmatch(r"(https?://|hf:|mlc:|server:)\S+", source):
+        raise OptionError(
+            f"Visitors cannot reach the link {source!r}. Give a URL, hf:owner/repo[:quant], "
+            "mlc:ID or server:URL, or bundle the file with --model."
+        )
+    last = unquote(source.partition("?")[0]).rstrip("/").rpartition("/")[2]
+    return {"name": shards.stem(last.removeprefix("mlc:")), "size": None, "source": source}
+
+
+def _processor(path: Path) -> dict[str, str]:
+    source = read_text(path)
+    try:
+        ast.parse(source)
+    except (SyntaxError, ValueError) as error:
+        raise OptionError(f"The processor {path} is not valid Python: {error}.") from error
+    return {"name": path.stem, "source": source}
+
+
+def _refuse_twins(kind: str, entries: list[dict[str, Any]]) -> None:
+    names = [entry["name"] for entry in entries]
+    if twins := [name for name in names if names.count(name) > 1]:
+        raise OptionError(f"Two {kind} are named {twins[0]!r}. Rename or drop one of them.")
+
+
+def _bundle(config: SiteConfig) -> tuple[list[dict[str, Any]], Files, str]:
+    """The bundled models' entries for site.json, their files, and a note of their licences."""
+    default = () if config.links else (STARTER,)
+    sources = default if config.models is None else config.models
+    if config.projector and not sources:
+        raise OptionError("A projector needs a bundled model. Give one with --model.")
+    entries, notes = [], ""
+    files: Files = {}
+    for index, source in enumerate(sources):
+        gguf = obtain(source).absolute()
+        projector = obtain(config.projector).absolute() if config.projector and not index else None
+        packed = _packed(gguf, projector, config.max_file_size)
+        manifest = json.loads((packed / pack.MANIFEST_NAME).read_bytes())
+        name, at = manifest["name"], f"models/{manifest['name']}/"
+        files |= files_under(packed, at)
+        address = quote(at + pack.MANIFEST_NAME, safe="/+")
+        entries.append({"name": name, "size": manifest["size"], "manifest": address})
+        terms = pack.read_file_header(gguf).metadata.get(
+            "general.license", "not stated in its file"
+        )
+        notes += f"\n{'=' * 79}\nThe model {name}\nLicence: {terms}\n"
+    return entries, files, notes
 
 
 def site_files(config: SiteConfig) -> Files:
-    files: Files = dict(_shared_files())
-    models: list[dict[str, Any]] = []
-    for source in config.models:
-        folder = _packed(source, config.max_file_size)
-        manifest = json.loads((folder / pack.MANIFEST_NAME).read_bytes())
-        at = f"models/{manifest['name']}/"
-        files |= files_under(folder, at)
-        entry = {"name": manifest["name"], "size": manifest["size"]}
-        models.append(entry | {"manifest": at + pack.MANIFEST_NAME})
-    files["site.json"] = json.dumps(
+    """Every file of the site by its path. Equal inputs give equal files."""
+    settings = checked_settings(config.settings)
+    processors = [_processor(path) for path in config.processors]
+    _refuse_twins("processors", processors)
+    links = [_linked(source) for source in config.links]
+    bundled, model_files, model_licenses = _bundle(config)
+    _refuse_twins("models", bundled + links)
+
+    files = _shared_files()
+    title = html.escape(config.title).encode()
+    files["index.html"] = release.content(files["index.html"]).replace(
+        b">llamatab<", b">" + title + b"<"
+    )
+    web_manifest = json.loads(release.content(files["manifest.webmanifest"]))
+    files["manifest.webmanifest"] = _json(web_manifest | {"name": config.title})
+    files[LICENSES] = release.content(files[LICENSES]) + model_licenses.encode()
+    files["site.json"] = _json(
         {
             "format": 1,
             "title": config.title,
             "system": config.system,
-            "settings": config.settings,
-            "processors": [{"name": p.stem, "source": p.read_text()} for p in config.processors],
-            "models": models,
+            "settings": settings,
+            "processors": processors,
+            "models": bundled + links,
         }
-    ).encode()
+    )
+    files |= {p: f for p, f in model_files.items() if p.endswith(f"/{pack.MANIFEST_NAME}")}
+    headers = "".join(f"  {name}: {value}\n" for name, value in ISOLATION_HEADERS.items())
+    for_hosts = {"_headers": f"/*\n{headers}".encode(), ".nojekyll": b""}
+    return release.bind(files) | model_files | for_hosts
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, indent=1).encode() + b"\n"
+
+
+def build_site(config: SiteConfig, out: Path, *, link: bool = False) -> Files:
+    """Writes the site into `out`. With `link`, large files are hard links to the cache."""
+    folder.written_earlier(out)  # refuse before any download
+    files = site_files(config)
+    if config.max_file_size is not None:
+        largest = max(files, key=lambda path: release.size(files[path]))
+        if (size := release.size(files[largest])) > config.max_file_size:
+            raise OptionError(
+                f"{largest} has {size:,} bytes and cannot be split, but the largest file size is "
+                f"{config.max_file_size:,}. Raise --max-file-size."
+            )
+    folder.write(files, out, link=link)
     return files
-
-
-def build_site(config: SiteConfig, out: Path, *, link: bool = False) -> Path:
-    for name, content in site_files(config).items():
-        target = out / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, bytes):
-            target.write_bytes(content)
-        elif link and content.stat().st_size > 1 << 20:
-            os.link(content, target)
-        else:
-            shutil.copyfile(content, target)
-    return out

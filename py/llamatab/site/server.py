@@ -78,7 +78,8 @@ class SiteServer(ThreadingHTTPServer):
                 f"Cannot listen on {host}, port {port}: {error}. Check --host and --port."
             ) from error
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        self.origin = f"http://{f'[{shown}]' if ':' in shown else shown}:{self.server_address[1]}"
+        self.port = self.server_address[1]
+        self.origin = f"http://{f'[{shown}]' if ':' in shown else shown}:{self.port}"
 
     def server_bind(self) -> None:
         # HTTPServer also looks up its own name, which stalls on a machine that is offline.

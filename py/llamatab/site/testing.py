@@ -1,8 +1,17 @@
 """Helpers for testing a site with Playwright's synchronous API."""
 
+import contextlib
 import os
 import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
+
+from playwright.sync_api import Page, expect, sync_playwright
+
+from llamatab.site.server import SiteServer
 
 _QUIET = [
     "--disable-quic",
@@ -22,3 +31,52 @@ def find_chromium() -> str | None:
 def launch_options(*args: str) -> dict[str, Any]:
     """Keywords for `chromium.launch` and `launch_persistent_context`, with more flags if given."""
     return {"executable_path": find_chromium(), "args": [*_QUIET, *args]}
+
+
+class Chat:
+    """Opens the app at `url` in `page`, and waits until it can be used. Timeouts are seconds."""
+
+    def __init__(self, page: Page, url: str, *, timeout: float = 120) -> None:
+        self.page = page
+        self._timeout = timeout * 1000
+        page.goto(url)
+        self.wait_for_python()
+
+    def wait_for_python(self) -> None:
+        """Waits through any reload, such as the one that gains isolation."""
+        self.page.locator("#starting").wait_for(state="detached", timeout=self._timeout)
+        self.run_python("None")
+
+    def wait_until_ready_offline(self) -> None:
+        self.page.get_by_text("Ready offline").first.wait_for(
+            state="attached", timeout=self._timeout
+        )
+
+    def run_python(self, source: str) -> Any:
+        """Runs Python in the app's interpreter, and returns its last expression."""
+        return self.page.evaluate("(source) => window.llamatab.runPython(source)", source)
+
+    def ask(self, text: str) -> str:
+        """Sends a message as a user would, and returns the text of the whole reply."""
+        replies = self.page.locator("article[data-role=assistant]")
+        reply = replies.nth(replies.count())
+        self.page.get_by_role("textbox", name="Message", exact=True).fill(text)
+        self.page.get_by_role("button", name="Send", exact=True).click()
+        expect(reply).not_to_have_attribute("aria-busy", "true", timeout=self._timeout)
+        return reply.locator(".markdown").last.inner_text()
+
+
+@contextlib.contextmanager
+def open_site(folder: Path | str, *, timeout: float = 120) -> Iterator[Chat]:
+    """Serves a built site on loopback, and opens it in a headless Chromium with a new profile."""
+    with (
+        SiteServer(Path(folder)) as server,
+        tempfile.TemporaryDirectory() as profile,
+        sync_playwright() as playwright,
+        playwright.chromium.launch_persistent_context(profile, **launch_options()) as context,
+    ):
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield Chat(context.new_page(), f"{server.origin}/", timeout=timeout)
+        finally:
+            server.shutdown()

@@ -5,6 +5,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from llamatab.site.builder import LICENSES
 from llamatab.site.cache import files_under
 from llamatab.site.runtime import python
 from llamatab.site.runtime.checkout import (
@@ -15,6 +16,7 @@ from llamatab.site.runtime.checkout import (
     run,
     step,
 )
+from llamatab.site.runtime.licenses import licenses
 
 
 def _vendor() -> Path:
@@ -51,4 +53,5 @@ def shared_files() -> dict[str, Path]:
         **files_under(_engine("wllama"), "runtime/wllama/"),
         **files_under(_engine("wllama-compat"), "runtime/wllama-compat/"),
         "runtime/wllama/index.js": NODE_MODULES / "@wllama/wllama/esm/index.js",
+        LICENSES: licenses(),
     }

@@ -1,0 +1,5 @@
+import sys
+
+from llamatab.site.cli import main
+
+sys.exit(main())
