@@ -37,7 +37,7 @@ class _Renderer(RendererHTML):
             token.attrSet("class", str(alignment).replace("text-align:", "align-"))
         if token.tag == "a":
             env["in_link"] = token.nesting == 1
-            token.attrs.update(_LINK_ATTRIBUTES if token.nesting == 1 else {})
+            token.attrs = {**token.attrs, **_LINK_ATTRIBUTES} if token.attrs.get("href") else {}
         html = super().renderToken(tokens, idx, options, env)
         if token.tag == "table":
             opening = '<div class="table-wrap" tabindex="0">'

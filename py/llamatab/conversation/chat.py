@@ -262,6 +262,7 @@ class Conversation(Tree):
             raise
         finally:
             if reply and reply.id in self:
+                self.annotate(reply.id, device=model.device)  # A failing GPU may have been left.
                 notify(self._settle(reply.id, selected))
             await asyncio.shield(self.save())
 

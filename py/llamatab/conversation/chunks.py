@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+from ..replies import join_deltas
 from .message import Json, Message
 from .stats import continued
 from .window import Window
@@ -32,16 +33,5 @@ def apply_chunk(reply: Message, chunk: Json, window: Window) -> Json:
 
 
 def _extend_calls(calls: Sequence[Json], fragments: Sequence[Json]) -> tuple[Json, ...]:
-    by_index = dict(enumerate(calls))
-    for fragment in fragments:
-        index = fragment.get("index", 0)
-        call = by_index.get(index, {"id": "", "function": {"name": "", "arguments": ""}})
-        more = fragment.get("function") or {}
-        by_index[index] = {
-            "id": fragment.get("id") or call["id"],
-            "type": "function",
-            "function": {
-                key: so_far + (more.get(key) or "") for key, so_far in call["function"].items()
-            },
-        }
-    return tuple(by_index.values())
+    so_far = [{**call, "index": index} for index, call in enumerate(calls)]
+    return tuple(join_deltas([{"tool_calls": [*so_far, *fragments]}])["tool_calls"])

@@ -25,11 +25,15 @@ class Window:
 def prompt(system: str, path: Sequence[Message]) -> list[Json]:
     """OpenAI messages that a strict chat template accepts."""
     merged: list[Json] = [{"role": "system", "content": system}] if system else []
+    answers_call = False
     for message, following in zip(path, [*path[1:], None], strict=False):
         if message.tool_calls and (following is None or following.role != "tool"):
             message = replace(message, tool_calls=())
         if message.role == "assistant" and not (message.text or message.tool_calls) and following:
             continue
+        if message.role == "tool" and not answers_call:
+            message = Message(role="user", text=f"Tool result:\n{message.text}")
+        answers_call = message.role == "tool" or bool(message.tool_calls)
         entry = message.to_openai()
         if merged and merged[-1]["role"] == entry["role"] != "tool":
             entry["content"] = _join(merged.pop()["content"], entry["content"])

@@ -20,3 +20,9 @@ def unapproved(value: Any) -> Any:
         return value
     copy = {key: unapproved(item) for key, item in value.items()}
     return {**copy, "approved": False} if isinstance(value.get("source"), str) else copy
+
+
+def holds_code(value: Any) -> bool:
+    if isinstance(value, dict):
+        return isinstance(value.get("source"), str) or holds_code(list(value.values()))
+    return isinstance(value, list) and any(map(holds_code, value))

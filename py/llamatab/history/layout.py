@@ -23,6 +23,10 @@ _SUMMARY_FIELDS = ("id", "title", "pinned", "created", "updated")
 _EXTRA_FIELDS = ("attachments", "meta")
 
 
+class DamagedError(FormatError):
+    """Unlike a record from a newer version, this one may be deleted."""
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """A conversation at one moment."""
@@ -68,7 +72,7 @@ def decode(value: str) -> Json:
     except ValueError:
         record = None
     if not isinstance(record, dict):
-        raise FormatError("A stored record is damaged. Import a backup, or delete this item.")
+        raise DamagedError("A stored record is damaged. Delete this item, and import a backup.")
     return records.check_version(record, "This stored item")
 
 

@@ -1,7 +1,6 @@
 """Messages and conversations as JSON, the same in the database and in an export."""
 
 import json
-import math
 import re
 from dataclasses import asdict
 from typing import Any, TypeVar, get_args
@@ -44,15 +43,23 @@ def check_version(record: Json, what: str) -> Json:
     return record
 
 
+def as_object(record: object) -> Json:
+    if not isinstance(record, dict):
+        raise FormatError(f"it is {_glimpse(record)}, and should be an object")
+    return record
+
+
+def _glimpse(value: object) -> str:
+    return _KIND_NAMES[type(value)] if isinstance(value, list | dict) else dumps(value)[:40]
+
+
 def field(record: object, key: str, kind: type[T], default: T | None = None) -> T:
     """A value of an untrusted record. Null counts as absent, and without a default is an error."""
-    if not isinstance(record, dict):
-        raise FormatError(f"expected an object, found {dumps(record)[:40]}")
-    value = record.get(key)
+    value = as_object(record).get(key)
     if value is None and default is not None:
         return default
     if not isinstance(value, kind):
-        found = "is missing" if value is None else f"is {dumps(value)[:40]}"
+        found = "is missing" if value is None else f"is {_glimpse(value)}"
         raise FormatError(f'"{key}" {found}, and should be {_KIND_NAMES[kind]}')
     return value
 
@@ -68,13 +75,13 @@ def choice(record: object, key: str, options: Any, default: str | None = None) -
 def seconds(value: object, *, per_second: int = 1) -> float | None:
     """A time since 1970, or None for what is not one."""
     if isinstance(value, int | float) and 0 <= value < _LATEST_TIME * per_second:
-        return value / per_second if math.isfinite(value) else None
+        return value / per_second
     return None
 
 
 def tool_call(record: object, fallback_id: str) -> Json:
     """A call in OpenAI's shape, from that or from a bare name and arguments."""
-    function = field(record, "function", dict, record if isinstance(record, dict) else None)
+    function = field(record, "function", dict, as_object(record))
     arguments = function.get("arguments", "")
     return {
         "id": field(record, "id", str, fallback_id),

@@ -1,11 +1,11 @@
 """Finding words in stored messages."""
 
-import json
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from . import records
+from ..errors import FormatError
+from . import layout, records
 from .database import Database
 
 _SNIPPET_MARGIN = 40
@@ -29,7 +29,10 @@ async def matches(database: Database, words: str) -> AsyncIterator[Match]:
             chat_id = key.split("/")[1]
             if chat_id in found or as_stored not in value.casefold():
                 continue
-            record = json.loads(value)
+            try:
+                record = layout.decode(value)
+            except FormatError:
+                continue  # Opening this chat says what is wrong with it.
             calls = [" ".join(call["function"].values()) for call in record.get("tool_calls", [])]
             text = " ".join([record.get("text", ""), record.get("reasoning", ""), *calls])
             if folded in text.casefold():

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -53,6 +54,7 @@ class History:
         self._saved: WeakKeyDictionary[Conversation, Snapshot] = WeakKeyDictionary()
         self._lock = asyncio.Lock()
         self._listeners: list[Callable[[Change], object]] = []
+        self._unannounced: set[str] | None = None
         database.listen(self._receive)
 
     def new(
@@ -66,10 +68,7 @@ class History:
     async def summaries(self) -> list[Summary]:
         """Every chat, pinned ones first and then the newest. Reads no messages."""
         (stored,) = await self._database.read("chat/")
-        found = [
-            Summary(r["id"], r.get("title", ""), r.get("pinned", False), r.get("updated", 0.0))
-            for r in json.loads(f"[{','.join(stored)}]")
-        ]
+        found = filter(None, map(_summary, stored))
         return sorted(found, key=lambda summary: (not summary.pinned, -summary.updated))
 
     async def search(self, words: str) -> list[Summary]:
@@ -128,7 +127,10 @@ class History:
 
     async def delete(self, chat_id: str) -> Conversation:
         """Erase a chat and return it. To undo, `save` what was returned."""
-        chat = await self.load(chat_id)
+        try:
+            chat = await self.load(chat_id)
+        except layout.DamagedError:
+            chat = Conversation(id=chat_id)
         for open_chat in [held for held in self._saved if held.id == chat_id]:
             open_chat.saver = None  # A reply that is still streaming must not bring it back.
         async with self._lock:
@@ -176,6 +178,18 @@ class History:
         self._listeners.append(listener)
         return partial(self._listeners.remove, listener)
 
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Tell other tabs of many changes once, at the end."""
+        kinds: set[str] = set()
+        self._unannounced = kinds
+        try:
+            yield
+        finally:
+            self._unannounced = None
+            for kind in kinds:
+                self._announce(kind, "")
+
     def close(self) -> None:
         self._database.close()
 
@@ -184,18 +198,35 @@ class History:
 
         def decide(stored: list[str]) -> Writes:
             for old in stored:
-                layout.decode(old)  # Refuses to write over a newer version's record.
+                with suppress(layout.DamagedError):
+                    layout.decode(old)  # Refuses to write over a newer version's record.
             return {selector: value}
 
         await self._database.change([selector], decide)
         self._announce(kind, key)
 
     def _announce(self, kind: str, key: str) -> None:
-        self._database.announce(json.dumps([kind, key]))
+        if self._unannounced is None:
+            self._database.announce(json.dumps([kind, key]))
+        else:
+            self._unannounced.add(kind)
 
     def _receive(self, news: str) -> None:
         for listener in list(self._listeners):
             listener(Change(*json.loads(news)))
+
+
+def _summary(stored: str) -> Summary | None:
+    """Whatever its version: a chat that cannot be opened must not hide the others."""
+    with suppress(ValueError):
+        match json.loads(stored):
+            case {"id": str(chat_id)} as record:
+                title, updated = (
+                    str(record.get("title", "")),
+                    records.seconds(record.get("updated")),
+                )
+                return Summary(chat_id, title, record.get("pinned") is True, updated or 0.0)
+    return None
 
 
 def _prefix(kind: str) -> str:

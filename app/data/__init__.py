@@ -1,0 +1,1 @@
+"""The screen on which chats are exported, imported and erased."""

@@ -1,0 +1,1 @@
+"""Reading conversation files: llamatab's own, OpenAI, ShareGPT, llama.cpp's web UI and ChatGPT."""

@@ -1,0 +1,152 @@
+"""Telling the formats apart by their content, and finding the files inside a ZIP."""
+
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO
+
+from ...conversation import Conversation
+from ...conversation.message import Json
+from ...errors import FormatError
+from . import chatgpt, linear, llamacpp, native
+from .draft import Draft
+from .native import Setting
+from .scanner import MAX_DEPTH, Record, Report, Scanner
+
+MAX_JSON_BYTES = 2_000_000_000
+KNOWN = "llamatab, OpenAI, ShareGPT, ChatGPT or llama.cpp's web UI"
+
+_CHATGPT_MEMBER = re.compile(r"(^|/)conversations(-\d+)?\.json$")
+_JSON_MEMBER = re.compile(r"(^|/)[^./][^/]*\.(json|jsonl|ndjson)$", re.IGNORECASE)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError)
+
+Item = Conversation | Setting
+Advance = Callable[[int, int], object]
+
+
+def read_file(file: IO[bytes], report: Report, advance: Advance) -> Iterator[Item]:
+    """`advance` hears how many bytes of JSON have been read, and of how many."""
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    zipped = file.read(2) == b"PK"
+    file.seek(0)
+    if zipped:
+        yield from _read_zip(file, report, advance)
+        return
+    _check_size(size)
+    for item in _read_json(file, report):
+        advance(file.tell(), size)
+        yield item
+
+
+def _read_zip(file: IO[bytes], report: Report, advance: Advance) -> Iterator[Item]:
+    try:
+        archive = zipfile.ZipFile(file)
+    except _ZIP_ERRORS:
+        raise FormatError("This ZIP is damaged or incomplete. Download it again.") from None
+    members = [member for member in archive.infolist() if _JSON_MEMBER.search(member.filename)]
+    # Beside its conversations, ChatGPT's ZIP holds account details and feedback.
+    members = [member for member in members if _CHATGPT_MEMBER.search(member.filename)] or members
+    if not members:
+        raise FormatError(f"This ZIP holds no .json or .jsonl file. Choose an export of {KNOWN}.")
+    done, total = 0, sum(member.file_size for member in members)
+    _check_size(total)
+    for member in members:
+        try:
+            with archive.open(member) as unpacked:
+                for item in _read_json(unpacked, _within(member.filename, report)):
+                    advance(done + unpacked.tell(), total)
+                    yield item
+        except (*_ZIP_ERRORS, RuntimeError):
+            report(member.filename, "it is damaged or encrypted: unpack the ZIP, and import that")
+        done += member.file_size
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_JSON_BYTES:
+        raise FormatError(
+            f"This file holds {size / 1e6:,.0f} MB of JSON, and the limit is "
+            f"{MAX_JSON_BYTES / 1e6:,.0f} MB. Split it, and import the parts."
+        )
+
+
+def _within(outer: str, report: Report) -> Report:
+    return lambda place, reason: report(f"{outer}, {place}", reason)
+
+
+def _read_json(file: IO[bytes], report: Report) -> Iterator[Item]:
+    for record in _gathered(Scanner(file, report)):
+        try:
+            yield _read(record.value, Draft(_within(record.place, report)))
+        except FormatError as error:
+            report(record.place, str(error))
+        except RecursionError:
+            report(record.place, f"it is nested more than {MAX_DEPTH} levels deep")
+
+
+def _gathered(records: Iterable[Record]) -> Iterator[Record]:
+    """Join the records that make one conversation: a session and its lines, or bare messages."""
+    run: Record | None = None
+    messages: list[object] = []
+    for record in records:
+        heading: Json | None = None
+        more = [record.value]
+        continues = run is not None and record.array == run.array
+        match record.value:
+            case {"type": "session"}:
+                heading, more, continues = {"conv": record.value}, [], False
+            case {"type": "message", "message": message}:
+                heading, more = {"conv": {"id": _owner(message)}}, [message]
+                owners = {_owner(line) for line in [*messages[:1], message]} - {None}
+                continues = continues and len(owners) < 2
+            case {"role": _} | {"from": _}:
+                heading = {}
+            case _:  # Anything else within a run is a bad message, and must not split it in two.
+                continues = continues and not _is_conversation(record.value)
+        if continues:
+            messages += more
+            continue
+        if run:
+            yield run
+        if heading is None:
+            run = None
+            yield record
+        else:
+            messages = more
+            place = record.place.removesuffix(", item 1")
+            run = Record({**heading, "messages": messages}, place, record.array)
+    if run:
+        yield run
+
+
+def _owner(message: object) -> str | None:
+    """The conversation that one of llama.cpp's messages says it belongs to."""
+    match message:
+        case {"convId": str(owner)}:
+            return owner
+    return None
+
+
+def _is_conversation(value: object) -> bool:
+    keys = {"format", "mapping", "conversations", "messages"}
+    return isinstance(value, list) or (isinstance(value, dict) and not keys.isdisjoint(value))
+
+
+def _read(value: object, draft: Draft) -> Item:
+    if isinstance(value, list):
+        value = {"messages": value}
+    if isinstance(value, dict):
+        match value:
+            case {"format": "llamatab"}:
+                return native.read(value, draft)
+            case {"mapping": _}:
+                return chatgpt.read(value, draft)
+            case {"conv": dict(session), "messages": list(entries)}:
+                return llamacpp.read(session, entries, draft)
+            case {"conversations": _}:
+                return linear.read(value, "conversations", draft)
+            case {"messages": _}:
+                return linear.read(value, "messages", draft)
+    raise FormatError("it is not a conversation in a known format")
