@@ -51,7 +51,7 @@ def test_ban_words_in_other_scripts_and_with_symbols():
 def test_boost_words():
     boost = p.BoostWords(vocab(" l", " Ll", "ama", " dog"), "llama", boost=3)
     assert after(boost, [4], [1] * 5) == [1, 1, 4, 1, 1]
-    assert after(boost, [2], [1] * 5) == [1, 1, 4, 4, 1]
+    assert after(boost, [2], [1] * 5) == [1, 1, 1, 4, 1]
 
 
 def test_no_repeat_ngram():

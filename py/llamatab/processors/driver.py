@@ -8,7 +8,7 @@ from dataclasses import replace
 from time import perf_counter
 
 from ..engines.protocol import Delta, Engine, Finish, Request
-from ..errors import OptionError
+from ..errors import EngineError, OptionError
 from ..progress import Progress
 from ..vocab import Vocab
 from .contract import Processor, StoppingCriterion
@@ -98,6 +98,11 @@ async def steer(
             completion_ms=(first is finish and finish.completion_ms)
             or elapsed_ms - first.prompt_ms,
         )
+    except EngineError as error:
+        # llama.cpp does not sample from an empty choice: its grammar throws.
+        if hook.narrowed_the_choice and "grammar" in str(error):
+            raise hook.conflict() from error
+        raise
     finally:
         if trace:  # The engine may have run ahead of a reader that stopped.
             kept = hook.cut if hook.cut is not None else len(hook.reply)

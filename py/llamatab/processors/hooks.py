@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import EngineError, OptionError, ProcessorError, UnsupportedError
+from ..errors import EngineError, LlamatabError, OptionError, ProcessorError, UnsupportedError
 from ..vocab import Vocab
 from .chain import Link
 from .contract import Processor, Rewind, Scores, StoppingCriterion
@@ -82,6 +82,7 @@ class ReplyHook:
         self._replay: deque[int] = deque()
         self._end_token: int | None = None
         self._steps = 0
+        self._awaits_token = False
         # The engine owns the buffer that `apply` gets, so `accept` reads these copies.
         self._raw = self._processed = np.empty(0, dtype=np.float32)
 
@@ -124,6 +125,7 @@ class ReplyHook:
         self._ids = array("i", [*prompt_ids, *self.reply])
 
     def apply(self, scores: Scores) -> None:
+        self._awaits_token = True
         if self._replay:
             _force(scores, self._replay[0])
             return
@@ -136,17 +138,34 @@ class ReplyHook:
             _force(scores, self._end_token)
 
     def accept(self, token: int) -> None:
+        self._awaits_token = False
         if self._replay:
-            if token != (expected := self._replay.popleft()):
-                raise OptionError(
-                    f"The reply cannot go on with {self._vocab[expected]!r}: the grammar or the "
-                    "tools rule it out there. Choose another token, or drop that constraint."
-                )
+            if token != self._replay[0]:
+                raise self.conflict()
+            self._replay.popleft()
         elif self.cut is None:
             try:
                 self._extend(token)
             except KeyboardInterrupt:
                 self.cut, self.rewinding = self.settled, False
+
+    def conflict(self) -> LlamatabError:
+        """Why the engine, under the request's constraints, had no token left to choose."""
+        if self._replay:
+            return OptionError(
+                f"The reply cannot go on with {self._vocab[self._replay[0]]!r}: the grammar or "
+                "the tools rule it out there. Choose another token, or drop that constraint."
+            )
+        names = ", ".join(f"“{link.name}”" for link in self._processors)
+        return ProcessorError(
+            f"The processors ({names}) ban every token that the request's grammar, tools or "
+            "logit_bias allow here. Loosen one or the other."
+        )
+
+    @property
+    def narrowed_the_choice(self) -> bool:
+        """Whether the engine holds scores in which tokens were banned, and owes us its choice."""
+        return self._awaits_token and bool(self._replay or np.isinf(self._processed).any())
 
     def _process(self, scores: Scores) -> None:
         _check_logits(scores)
@@ -166,11 +185,7 @@ class ReplyHook:
 
     def _extend(self, token: int) -> None:
         if self._processors and self._processed[token] == -np.inf:
-            names = ", ".join(f"“{link.name}”" for link in self._processors)
-            raise ProcessorError(
-                f"The processors ({names}) ban every token that the request's grammar, tools or "
-                "logit_bias allow here. Loosen one or the other."
-            )
+            raise self.conflict()
         self.reply.append(token)
         self._ids.append(token)
         if self._recorder:

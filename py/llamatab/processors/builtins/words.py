@@ -40,22 +40,22 @@ class WordFollower:
     def accept(self, token: int) -> None:
         self.tail = (self.tail + self.vocab.piece(token).lower())[-self.longest - 1 :]
 
-    def remainders(self) -> Iterator[bytes]:
-        """Each text that would complete a word from here."""
+    def progress(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each word that could be completed from here: what is written, and what remains."""
         for word in self.words:
-            yield b" " + word
+            yield b"", b" " + word
             for done in range(len(word)):
                 before = self.tail.removesuffix(word[:done])[-1:]
                 inside_another = before.isalnum() and word[:1].isalnum()
                 if self.tail.endswith(word[:done]) and not inside_another:
-                    yield word[done:]
+                    yield word[:done], word[done:]
 
 
 class BanWords(WordFollower):
     """Forbids the token that would complete a word. To forbid its start too, use `BanPhrases`."""
 
     def __call__(self, input_ids: Ids, scores: Scores) -> Scores:
-        banned = [token for rest in self.remainders() for token in self.tokens.get(rest, ())]
+        banned = [token for _, rest in self.progress() for token in self.tokens.get(rest, ())]
         scores[banned] = -np.inf
         return scores
 
@@ -67,12 +67,19 @@ class BoostWords(WordFollower):
         super().__init__(vocab, words)
         self.boost = check_number("boost", boost)
 
+    def first_token(self, text: bytes) -> bytes:
+        while text.strip() and text not in self.tokens:
+            text = text[:-1]
+        return text if text.strip() else b""
+
     def __call__(self, input_ids: Ids, scores: Scores) -> Scores:
-        boosted: set[int] = set()
-        for rest in self.remainders():
-            while rest.strip() and rest not in self.tokens:
-                rest = rest[:-1]
-            if rest.strip():
-                boosted.update(self.tokens[rest])
-        scores[list(boosted)] += self.boost
+        starts: list[int] = []
+        continuations: list[int] = []
+        for written, rest in self.progress():
+            tokens = self.tokens.get(self.first_token(rest), [])
+            if not written:
+                starts += tokens
+            elif len(written) >= len(self.first_token(b" " + written + rest)) - 1:
+                continuations += tokens  # " Mars" has begun "Marseille", but " Ma" has not.
+        scores[continuations or starts] += self.boost
         return scores

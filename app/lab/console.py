@@ -1,0 +1,157 @@
+"""A Python console on the app's own interpreter."""
+
+import asyncio
+import re
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field
+
+import llamatab
+
+from .. import interpreter, session, ui, widgets
+from ..actions import Event, call
+from ..html import Html, h
+from ..state import state
+from . import jobs
+from .output import Output, user_traceback
+
+_MAX_ENTRIES = 100
+_INPUT = "console-input"
+_EXAMPLES = (
+    'await model.tokenize("Hello, world")',
+    "chat.messages",
+    'await model.create_completion("Once upon a time", max_tokens=8)',
+)
+
+
+@dataclass
+class _Entry:
+    number: int
+    source: str
+    output: Output = field(default_factory=Output)
+    error: str = ""
+    running: bool = True
+
+
+_entries: list[_Entry] = []
+_provided: dict[str, object] = {}
+
+
+async def enter() -> None:
+    ui.focus(_INPUT)
+
+
+def view() -> Html:
+    running = jobs.is_running("console")
+    return h.div(
+        h.div(
+            h.div([_entry(entry) for entry in _entries] or _welcome(), class_="stack"),
+            class_="lab-scroll",
+            role="log",
+            aria_label="Console output",
+            tabindex=0,
+        ),
+        h.form(
+            h.textarea(
+                id=_INPUT,
+                name="source",
+                rows=2,
+                class_="mono",
+                aria_label="Python code",
+                placeholder="Enter runs, Shift+Enter adds a line",
+                spellcheck=False,
+                autocapitalize="off",
+                data_enter_submits=True,
+            ),
+            h.div(
+                widgets.button("Run", kind="primary", symbol="play", disabled=running),
+                running and jobs.stop_button("console"),
+                bool(_entries) and not running and widgets.button("Clear", clear, kind="quiet"),
+                class_="row",
+            ),
+            id="console-form",
+            class_="stack",
+            data_reset=True,
+            on_submit=submit,
+        ),
+        id="console",
+    )
+
+
+def _welcome() -> list[Html]:
+    return [
+        h.p(
+            "This is the Python that runs the app. ",
+            [[h.code(name), ", "] for name in ("llamatab", "chat", "model")],
+            "and top-level ",
+            h.code("await"),
+            " are ready. For example:",
+            class_="hint",
+        ),
+        *map(_source, _EXAMPLES),
+    ]
+
+
+def _source(source: str) -> Html:
+    return h.button(
+        source, type="button", class_="console-source", title="Edit", on_click=call(recall, source)
+    )
+
+
+def _entry(entry: _Entry) -> Html:
+    return h.div(
+        _source(entry.source),
+        entry.output.text and h.pre(entry.output.text),
+        entry.error and h.pre(entry.error, class_="output lab-error"),
+        id=f"console-{entry.number}",
+        class_="console-entry",
+        aria_busy=entry.running,
+    )
+
+
+def recall(_event: Event, source: str) -> None:
+    ui.set_value(_INPUT, source)
+    ui.focus(_INPUT)
+
+
+def clear(_event: Event) -> None:
+    _entries.clear()
+
+
+async def submit(event: Event) -> None:
+    if source := event.form["source"].strip():
+        entry = _Entry(_entries[-1].number + 1 if _entries else 1, source)
+        _entries[:] = [*_entries[-_MAX_ENTRIES + 1 :], entry]
+        await jobs.run("console", _run(entry))
+
+
+async def _run(entry: _Entry) -> None:
+    filename = f"<console {entry.number}>"
+    try:
+        await _provide_names(entry.source)
+        with redirect_stdout(entry.output), redirect_stderr(entry.output):
+            value = await interpreter.evaluate(entry.source, filename=filename)
+            if value is not None:
+                interpreter.namespace["_"] = value
+                entry.output.write(_show(value))
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        entry.error = "Interrupted"
+    except (Exception, SystemExit) as error:
+        entry.error = user_traceback(error, filename)
+    finally:
+        entry.running = False
+
+
+def _show(value: object) -> str:
+    import pprint
+
+    return pprint.pformat(value, width=60, compact=True, sort_dicts=False)
+
+
+async def _provide_names(source: str) -> None:
+    """Keep `chat` current and load `model` when it is first used, unless the user assigns them."""
+    names = interpreter.namespace
+    names.setdefault("llamatab", llamatab)
+    if names.get("chat") is _provided.get("chat"):
+        names["chat"] = _provided["chat"] = state.conversation
+    if names.get("model") is None and re.search(r"\bmodel\.", source) and "model =" not in source:
+        await session.ensure_model()
