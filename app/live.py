@@ -1,0 +1,124 @@
+"""The reply while it is written. It redraws a few times a second, and only its last block."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from typing import TYPE_CHECKING
+
+from . import parts, render, ui, widgets
+from .html import Html, h
+from .state import Loading, Turn, state
+
+if TYPE_CHECKING:
+    from llamatab.progress import Progress
+
+ARTICLE = h.div(
+    h.article(
+        h.div(id="live", class_="live"), data_role="assistant", aria_busy=True, aria_label="Reply"
+    ),
+    h.div(class_="turn-foot"),
+    id="live-turn",
+    class_="turn assistant",
+)
+
+# Each paint takes time from the engine's threads, and eight a second read as smooth.
+_SECONDS_BETWEEN_DRAWS = 0.125
+_STAGES = {"download": "Downloading", "verify": "Checking", "load": "Loading"}
+
+
+class _Text:
+    """A growing text as keyed blocks. The renderers that it needs load as it goes."""
+
+    def __init__(self) -> None:
+        self._stream = render.Stream()
+        self._blocks: list[tuple[str, Html]] = []
+        self._preparing = False
+
+    def blocks(self, text: str) -> list[tuple[str, Html]]:
+        if not self._preparing:
+            self._preparing = True
+            ui.spawn(self._prepare(text), redraw=False)
+        tail = self._stream.feed(text)
+        del self._blocks[len(self._stream.closed) :]
+        for closed in self._stream.closed[len(self._blocks) :]:
+            self._blocks.append(self._next_block(closed))
+        return [*self._blocks, self._next_block(tail)] if tail else self._blocks
+
+    def _next_block(self, content: Html) -> tuple[str, Html]:
+        key = f"live-{len(self._blocks)}"
+        return key, h.div(content, id=key, class_="markdown")
+
+    async def _prepare(self, text: str) -> None:
+        if await render.prepare(text):
+            self._stream, self._blocks = render.Stream(), []
+        self._preparing = False
+
+
+_text = _Text()
+_text_owner: tuple[Turn, str] | None = None
+_timer: asyncio.TimerHandle | None = None
+_drawn_at = 0.0
+
+
+def draw_soon() -> None:
+    global _timer
+    if _timer is None:
+        wait = max(_drawn_at + _SECONDS_BETWEEN_DRAWS - time.monotonic(), 0)
+        _timer = asyncio.get_event_loop().call_later(wait, draw)
+
+
+def draw() -> None:
+    global _timer, _drawn_at
+    if _timer:
+        _timer.cancel()
+    _timer, _drawn_at = None, time.monotonic()
+    if turn := state.visible_turn:
+        ui.show_list("live", _items(turn))
+    else:
+        ui.forget_list("live")
+
+
+def _items(turn: Turn) -> list[tuple[str, Html]]:
+    global _text, _text_owner
+    items = []
+    if message := turn.message:
+        if _text_owner != (turn, message.id):
+            _text, _text_owner = _Text(), (turn, message.id)
+        if message.reasoning:
+            fold = parts.reasoning(message.reasoning, growing=not message.text)
+            items.append(("live-reasoning", h.div(fold, id="live-reasoning")))
+        items += _text.blocks(message.text)
+        if message.tool_calls:
+            calls = map(parts.tool_call, message.tool_calls)
+            items.append(("live-calls", h.div(calls, id="live-calls", class_="stack")))
+    if state.loading or not items:
+        items.append(("live-status", h.div(_status(turn), id="live-status")))
+    return items
+
+
+def _status(turn: Turn) -> Html:
+    if state.loading:
+        return loading_view(state.loading)
+    if (progress := turn.progress) and progress.done < progress.total:
+        return _meter(
+            "Reading the chat", f"{progress.done:,} of {progress.total:,} tokens", progress
+        )
+    return h.p(turn.activity or "Writing…", class_="muted small")
+
+
+def loading_view(loading: Loading) -> Html:
+    progress = loading.progress
+    label = f"{_STAGES.get(progress.stage if progress else '', 'Loading')} {loading.source}"
+    if progress and progress.stage != "load" and progress.total:
+        amount = f"{widgets.size(progress.done)} of {widgets.size(progress.total)}"
+        return _meter(label, amount, progress)
+    return _meter(f"{label}…", "", progress)
+
+
+def _meter(label: str, amount: str, progress: Progress | None) -> Html:
+    return h.div(
+        h.div(h.span(label, class_="truncate"), h.span(amount), class_="spread"),
+        widgets.progress(label, progress.fraction if progress else 0),
+        class_="meter muted small",
+    )

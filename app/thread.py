@@ -1,0 +1,127 @@
+"""The messages on screen. Each is rendered once, the newest first, and then kept."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, NamedTuple
+
+from . import live, ui
+from .html import Html, h
+from .state import state
+
+if TYPE_CHECKING:
+    from llamatab.conversation import Conversation, Message
+
+    from .message import Standing
+
+_FIRST_BATCH = 20
+_LATER_BATCH = 5
+# From this far back, the browser may skip the layout of a message that is out of view.
+_DISTANT = 30
+
+_TRIM_MARK = h.p(
+    "The model no longer reads the messages above this line", id="trim-mark", class_="trim-mark"
+)
+
+
+class _Drawn(NamedTuple):
+    message: Message
+    body: Html
+    standing: Standing
+    markup: Html
+
+
+class _Thread:
+    def __init__(self, conversation: Conversation | None) -> None:
+        self.conversation = conversation
+        self.drawn: dict[str, _Drawn] = {}
+        self.reach = _FIRST_BATCH
+        """How many of the newest messages are on screen."""
+        self.filling = False
+        self.editing: str | None = None
+        self.found: str | None = None
+
+
+_thread = _Thread(None)
+
+
+def _current() -> _Thread:
+    global _thread
+    if _thread.conversation is not state.conversation:
+        _thread = _Thread(state.conversation)
+    return _thread
+
+
+def element_id(message_id: str) -> str:
+    return f"message-{message_id}"
+
+
+def redraw(message_id: str) -> None:
+    """Render a message again, because something outside it changed how it looks."""
+    _current().drawn.pop(message_id, None)
+    ui.refresh()
+
+
+def redraw_all() -> None:
+    _current().drawn.clear()
+    ui.refresh()
+
+
+def edit(message_id: str | None) -> None:
+    _current().editing = message_id
+
+
+def open_at(message_id: str | None) -> None:
+    """Scroll to a message and mark it, or with `None` follow the end."""
+    thread = _current()
+    ids = [message.id for message in state.conversation.path]
+    thread.found = message_id if message_id in ids else None
+    if thread.found:
+        thread.reach = max(thread.reach, len(ids) - ids.index(thread.found))
+        ui.command("reveal", id=element_id(thread.found))
+    else:
+        ui.command("follow")
+    ui.refresh()
+
+
+def draw() -> None:
+    thread, conversation, turn = _current(), state.conversation, state.visible_turn
+    path = conversation.path_to(turn.parent) if turn else conversation.path
+    window = conversation.window
+    items = []
+    shown = path[-thread.reach :]
+    for age, message in zip(range(len(shown), 0, -1), shown, strict=True):
+        if window and window.start == message.id:
+            items.append(("trim-mark", _TRIM_MARK))
+        markup = _markup(thread, message, last=age == 1 and not turn, distant=age > _DISTANT)
+        items.append((element_id(message.id), markup))
+    if turn:
+        items.append(("live-turn", live.ARTICLE))
+    ui.show_list("thread", items)
+    live.draw()
+    if len(path) <= thread.reach:
+        # Keeps what is on screen there when the next messages arrive.
+        thread.reach = len(path) + _FIRST_BATCH
+    elif not thread.filling and not state.busy:
+        thread.filling = True
+        asyncio.get_event_loop().call_later(0.02, _reach_further, thread)
+
+
+def _reach_further(thread: _Thread) -> None:
+    thread.reach += _LATER_BATCH
+    thread.filling = False
+    ui.refresh()
+
+
+def _markup(thread: _Thread, message: Message, *, last: bool, distant: bool) -> Html:
+    from . import message as views
+
+    versions = tuple(sibling.id for sibling in state.conversation.siblings(message.id))
+    editing, found = thread.editing == message.id, thread.found == message.id
+    standing = views.Standing(versions, last, editing, found, distant)
+    drawn = thread.drawn.get(message.id)
+    if drawn is None or drawn.message is not message or drawn.standing != standing:
+        body = drawn.body if drawn and drawn.message is message else views.body(message)
+        drawn = _Drawn(message, body, standing, views.view(message, body, standing))
+        thread.drawn[message.id] = drawn
+    return drawn.markup

@@ -1,0 +1,1 @@
+"""Tools that every site offers. Their source is what the user sees and edits."""

@@ -1,0 +1,33 @@
+// Hosts the app's Python interpreter. All decisions are made in app/main.py.
+import { bootPython } from "./boot.js";
+
+/**
+ * @param {string} commands
+ * @param {any} data text, a Blob, or a borrowed proxy of Python bytes
+ */
+function post(commands, data) {
+  postMessage({ commands, data: data?.toJs ? data.toJs() : data });
+}
+
+const started = (async () => {
+  const pyodide = await bootPython();
+  const main = pyodide.pyimport("app.main");
+  // The page names this worker after its route, so that the first draw is already the right one.
+  await main.start(post, self.name);
+  if (self.crossOriginIsolated) {
+    const interrupt = new Int32Array(new SharedArrayBuffer(4));
+    pyodide.setInterruptBuffer(interrupt);
+    postMessage({ interrupt });
+  }
+  postMessage({ ready: true });
+  return { receive: main.receive, runPython: main.run_python };
+})();
+
+started.catch((error) => postMessage({ failure: String(error?.message ?? error) }));
+
+self.onmessage = async ({ data }) => {
+  if (data.ping) return postMessage({ pong: true });
+  const python = await started;
+  if (data.event) return python.receive(data.event, data.files);
+  postMessage({ id: data.id, outcome: await python.runPython(data.source) });
+};

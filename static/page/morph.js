@@ -1,0 +1,82 @@
+// Applies Python's markup to the DOM, keeping what only the DOM knows: focus, typing, folds.
+import { Idiomorph } from "../runtime/vendor/idiomorph.js";
+
+/** @type {Map<Element, Promise<{update?: () => void, destroy?: () => void}>>} */
+const widgets = new Map();
+/** @type {WeakSet<Node>} */
+const keepsValue = new WeakSet();
+
+const callbacks = {
+  /**
+   * @param {Node} old
+   * @param {Node} fresh
+   */
+  beforeNodeMorphed(old, fresh) {
+    if (old instanceof HTMLElement && fresh instanceof HTMLElement && widgets.has(old)) {
+      Object.assign(old.dataset, fresh.dataset);
+      widgets.get(old)?.then((widget) => widget.update?.());
+      return false;
+    }
+    if (old instanceof HTMLInputElement || old instanceof HTMLTextAreaElement) {
+      const unchanged = old.defaultValue === /** @type {typeof old} */ (fresh).defaultValue;
+      const typing = old === document.activeElement && !["checkbox", "radio"].includes(old.type);
+      if (unchanged || typing) keepsValue.add(old);
+      else keepsValue.delete(old);
+    }
+    return true;
+  },
+
+  /**
+   * @param {string} name
+   * @param {Element} element
+   */
+  beforeAttributeUpdated(name, element) {
+    return name === "value" ? !keepsValue.has(element) : name !== "open" && name !== "style";
+  },
+};
+
+/** @param {string} html */
+export function parse(html) {
+  const template = document.createElement("template");
+  template.innerHTML = html;
+  return /** @type {Element} */ (document.adoptNode(template.content).firstElementChild);
+}
+
+/**
+ * @param {Element} target
+ * @param {string} html
+ * @param {"innerHTML" | "outerHTML"} morphStyle
+ */
+export function morph(target, html, morphStyle) {
+  Idiomorph.morph(target, html, { morphStyle, callbacks });
+  activate(target);
+}
+
+/**
+ * Do for new markup what the Content-Security-Policy keeps it from doing itself.
+ * @param {Element} root
+ */
+export function activate(root) {
+  for (const element of [root, ...root.querySelectorAll("[data-css-vars], [data-widget]")]) {
+    if (!(element instanceof HTMLElement)) continue;
+    const { cssVars, widget } = element.dataset;
+    for (const [name, value] of Object.entries(JSON.parse(cssVars ?? "{}"))) {
+      element.style.setProperty(`--${name}`, String(value));
+    }
+    if (widget && !widgets.has(element)) {
+      const loading = import(new URL(`../${widget}`, import.meta.url).href);
+      widgets.set(
+        element,
+        loading.then((module) => module.mount(element)),
+      );
+    }
+  }
+}
+
+export function destroyRemovedWidgets() {
+  for (const [element, mounted] of widgets) {
+    if (element.isConnected) continue;
+    widgets.delete(element);
+    mounted.then((widget) => widget.destroy?.());
+  }
+}
