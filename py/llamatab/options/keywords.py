@@ -70,8 +70,7 @@ class RequestOptions(SamplingOptions, total=False):
 
 
 class LoadOptions(SamplingOptions, total=False):
-    """Leaves out `device`, which `load` names itself."""
-
+    device: Literal["auto", "cpu", "webgpu"] | None
     n_ctx: int | None
     n_threads: int | None
     n_gpu_layers: int | None
