@@ -186,11 +186,14 @@ export class Bridge {
   }
 
   #logger() {
+    const log = this.#log;
     const at = (/** @type {string} */ level) => (/** @type {unknown} */ line) => {
-      if (typeof line === "string" && this.#log.push([level, line]) > 2 * LOG_LINES) {
-        this.#log.splice(0, LOG_LINES);
-      }
+      if (typeof line !== "string") return;
+      // Only the first line of a message carries its level.
+      const last = log.at(-1);
+      if (level === "plain" && last?.[0] === "error") last[1] += `\n${line}`;
+      else if (log.push([level, line]) > 2 * LOG_LINES) log.splice(0, LOG_LINES);
     };
-    return { debug: at("info"), log: at("info"), warn: at("warn"), error: at("error") };
+    return { debug: at("info"), log: at("plain"), warn: at("warn"), error: at("error") };
   }
 }

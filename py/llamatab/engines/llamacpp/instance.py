@@ -42,14 +42,16 @@ class Instance:
         # Waiting here also lets the last step of a cancelled request pass unheard.
         await self.worker.command("plan", plan or {})
         self.worker.take_log()
-        request_id = await self.worker.begin(
-            action,
-            _ACTIONS[action],
-            data_json=json.dumps(body),
-            files=files,
-            is_chat="messages" in body,
-            is_asr=False,
-        )
+        fields = {"data_json": json.dumps(body), "is_chat": "messages" in body, "is_asr": False}
+        try:
+            request_id = await self.worker.begin(action, _ACTIONS[action], files, **fields)
+        except EngineError as error:
+            if raised := re.search(r"Jinja Exception: (.*)", str(error)):
+                raise EngineError(
+                    f"The model's chat template refused these messages: {raised[1]}. Change "
+                    'them to suit it, or load with chat_template="chatml".'
+                ) from None
+            raise
         self.worker.listener = listener
         more = True
         try:
