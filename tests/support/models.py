@@ -77,7 +77,7 @@ def tiny_model(
         file_type = getattr(gguf.LlamaFileType, f"MOSTLY_{quantization}", None)
         writer.add_file_type(file_type or gguf.LlamaFileType.ALL_F32)
         convert.add_llama_shape(writer, config)
-        _write_tokenizer(Path(folder), n_vocab, chat_template)
+        write_tokenizer(Path(folder), n_vocab, chat_template)
         convert.add_tokenizer(writer, Path(folder), n_vocab=n_vocab)
         for key, value in (metadata or {}).items():
             writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
@@ -111,7 +111,8 @@ def _tensor_shapes(n_vocab, n_embd, n_ff, n_layer, n_kv):
     }
 
 
-def _write_tokenizer(folder, n_vocab, chat_template):
+def write_tokenizer(folder: Path, n_vocab: int, chat_template: str | None = SMOLLM_TEMPLATE):
+    """The files of SmolLM2's tokenizer, cut down to its first `n_vocab` tokens."""
     tokenizer = convert.read_json(tokenizer_path())
     bpe = tokenizer["model"]
     bpe["vocab"] = {text: token for text, token in bpe["vocab"].items() if token < n_vocab}

@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import glob
 import os
 import shutil
 import subprocess
@@ -56,7 +55,7 @@ def _program(*names):
 @contextlib.contextmanager
 def firefox(profile: Path, preferences=None):
     """Firefox, whose WebGPU adapter is Mesa's lavapipe: software, but with shader-f16."""
-    drivers = glob.glob("/usr/share/vulkan/icd.d/lvp_icd*.json")
+    drivers = sorted(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
     assert drivers, "Lavapipe is missing. Install mesa-vulkan-drivers."
     profile.mkdir(parents=True, exist_ok=True)
     options = webdriver.FirefoxOptions()
@@ -65,7 +64,7 @@ def firefox(profile: Path, preferences=None):
         options.add_argument(argument)
     for name, value in (_QUIET | _LAVAPIPE | (preferences or {})).items():
         options.set_preference(name, value)
-    environment = os.environ | {"VK_ICD_FILENAMES": drivers[0]}
+    environment = os.environ | {"VK_ICD_FILENAMES": str(drivers[0])}
     service = webdriver.FirefoxService(_program("geckodriver"), env=environment)
     with webdriver.Firefox(options, service) as driver:
         yield DrivenPage(driver)
@@ -74,7 +73,7 @@ def firefox(profile: Path, preferences=None):
 @contextlib.contextmanager
 def webkit(profile: Path):
     """WebKitGTK's MiniBrowser, on a virtual display."""
-    browsers = glob.glob("/usr/lib/*/webkit2gtk-4.*/MiniBrowser")
+    browsers = sorted(Path("/usr/lib").glob("*/webkit2gtk-4.*/MiniBrowser"))
     assert browsers, "WebKitGTK is missing. Install webkit2gtk-driver and xvfb."
     command = [_program("Xvfb"), "-displayfd", "1", "-nolisten", "tcp"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as display:
@@ -85,7 +84,7 @@ def webkit(profile: Path):
                 "XDG_CACHE_HOME": str(profile / "cache"),
             }
             options = webdriver.WebKitGTKOptions()
-            options.binary_location = max(browsers)
+            options.binary_location = str(browsers[-1])
             options.add_argument("--automation")
             service = webdriver.WebKitGTKService(_program("WebKitWebDriver"), env=environment)
             with webdriver.WebKitGTK(options, service) as driver:

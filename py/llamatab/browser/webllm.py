@@ -161,7 +161,7 @@ class Runtime:
     def token_names(self) -> list[str]:
         """Each token as the tokenizer's file spells it."""
         tokenizer = self._pipeline.tokenizer
-        ids = js.Array.from_(js.Array.new(tokenizer.getVocabSize()).keys())
+        ids = to_js(list(range(tokenizer.getVocabSize())))
         return list(_plain(ids.map(js.Reflect.get(tokenizer, "idToToken"), tokenizer)))
 
     async def start_grammar(self, response_format: Mapping[str, str]) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import OptionError, UnsupportedError
 
 if TYPE_CHECKING:
+    from ..browser.wllama import Features
     from ..store.info import ModelInfo
 
 ALL_LAYERS = 999
@@ -54,6 +55,13 @@ async def adapter() -> Adapter:
     if description is None:
         return Adapter(missing="the browser found no WebGPU adapter")
     return Adapter(**description)
+
+
+async def features() -> Features:
+    """What the browser offers llama.cpp on the CPU."""
+    from ..browser import wllama
+
+    return await wllama.features()
 
 
 async def choose(options: Mapping[str, Any], info: ModelInfo) -> Choice:

@@ -5,19 +5,19 @@ The graph is ours, so it proves the integration with web-llm, not MLC's publishe
 
 import json
 import lzma
-import shutil
 from pathlib import Path
 
 import gguf
 import numpy as np
 
-from tests.support.models import tiny_model, tokenizer_path
+from tests.support.models import tiny_model, write_tokenizer
 
+N_VOCAB = 1024  # A software GPU spends most of its time on the output matrix.
 CONFIG = {
     "model_type": "llama",
     "quantization": "q0f32",
     "model_config": {"hidden_size": 64, "num_hidden_layers": 2, "max_position_embeddings": 2048},
-    "vocab_size": 49152,
+    "vocab_size": N_VOCAB,
     "tokenizer_files": ["tokenizer.json"],
     "tokenizer_info": {"token_postproc_method": "byte_level", "prepend_space_in_encode": False},
     "bos_token_id": 1,
@@ -41,7 +41,7 @@ CONFIG = {
 
 def twin_gguf() -> Path:
     """The same weights for llama.cpp, whose logits web-llm's must match."""
-    return tiny_model("tiny-twin", quantization="F32")
+    return tiny_model("tiny-twin", n_vocab=N_VOCAB, quantization="F32")
 
 
 def write_model(folder: Path) -> Path:
@@ -50,7 +50,7 @@ def write_model(folder: Path) -> Path:
     library = Path(__file__).with_name("library.wasm.xz").read_bytes()
     (folder / "model.wasm").write_bytes(lzma.decompress(library))
     (folder / "mlc-chat-config.json").write_text(json.dumps(CONFIG))
-    shutil.copy(tokenizer_path(), folder)
+    write_tokenizer(folder, N_VOCAB)
     shards = []
     for number, (name, values) in enumerate(_parameters().items()):
         path, size = f"params_shard_{number}.bin", values.nbytes

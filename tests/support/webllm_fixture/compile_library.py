@@ -1,7 +1,7 @@
 """Compile a two-layer Llama into a model library for web-llm 0.2.86. Run by build.sh.
 
-The sizes are the defaults of `tests.support.models.tiny_model`, whose weights it is given. Function
-names and argument orders are the ones that web-llm's LLMChatPipeline calls.
+The sizes are those of `twin_gguf`, whose weights it is given. Function names and argument orders
+are the ones that web-llm's LLMChatPipeline calls.
 """
 
 import json
@@ -9,13 +9,13 @@ import subprocess
 import sys
 
 import tvm
-from tvm import relax, te
+from tvm import relax, te, tirx
 from tvm.relax.frontend import nn
 from tvm.relax.frontend.nn import op, spec
 from tvm.relax.frontend.nn.llm.kv_cache import PagedKVCache, RopeMode, TIRPagedKVCache
 from tvm.s_tir import dlight
 
-VOCAB, WIDTH, HIDDEN, LAYERS, HEADS = 49152, 64, 128, 2, 1
+VOCAB, WIDTH, HIDDEN, LAYERS, HEADS = 1024, 64, 128, 2, 1
 HEAD_WIDTH = WIDTH // HEADS
 ROPE_THETA, EPSILON, PREFILL_CHUNK, F32 = 10_000, 1e-5, 128, "float32"
 TARGET = tvm.target.Target(
@@ -30,6 +30,13 @@ SAMPLING_FUNCTIONS = (
     "argsort_probs",
     "sample_with_top_p",
     "softmax_with_temperature",
+)
+# The KV cache wants these too. They never run, and a software GPU takes seconds to compile each.
+IDLE_KERNELS = (
+    "batch_decode_paged_kv_sliding_window",
+    "batch_prefill_paged_kv_sliding_window",
+    "batch_tree_attn",
+    "tree_attn_paged_kv",
 )
 
 
@@ -106,6 +113,8 @@ def module():
     )
     for name in ("embed", "prefill"):
         functions[name] = functions[name].with_attr("tir_var_upper_bound", {"n": PREFILL_CHUNK})
+    for name in IDLE_KERNELS:
+        functions[name] = functions[name].with_body(tirx.Evaluate(0))
     metadata = {
         "params": [{"name": name} for name, _ in parameters],
         "prefill_chunk_size": PREFILL_CHUNK,

@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from time import perf_counter
 from typing import Any
+from urllib.parse import urlsplit
 
 from ...errors import EngineError, ModelError, UnsupportedError
 from ...progress import Progress
@@ -48,8 +49,9 @@ class Remote:
                 f"{_ASSUMED_CONTEXT:,} tokens. Set n_ctx to change that."
             )
         meta, modalities = _mapping(model, "meta"), _mapping(properties, "modalities")
+        stem = self._model.rpartition("/")[2].removesuffix(".gguf")
         self.info = ModelInfo(
-            name=self._model.rpartition("/")[2].removesuffix(".gguf"),
+            name=f"{stem} at {urlsplit(client.url).netloc}",
             parameters=_count(meta.get("n_params")),
             size=_count(meta.get("size")),
             n_ctx_train=_count(meta.get("n_ctx_train")),

@@ -6,10 +6,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..checks import refuse_other_options
+from .catalog import MlcModel, offered
+from .shelf import StoredMlcModel, delete, stored
 
 if TYPE_CHECKING:
     from ...progress import OnProgress
     from ..protocol import Engine
+
+__all__ = ["MlcModel", "StoredMlcModel", "delete", "offered", "open_engine", "stored"]
 
 
 async def open_engine(
