@@ -1,42 +1,143 @@
 // Runs ahead of Emscripten's glue, in the engine's worker and in each of its threads.
+// prepare.py writes the manifest, and makes the glue call the four methods of createPlugin.
+
+/**
+ * @typedef {object} Manifest
+ * @property {string} prefix What the names of the relinker's exports start with.
+ * @property {boolean} is64
+ * @property {Record<string, {slot: number, adapter: string}>} hooks
+ * @property {{module: string, dataBytes: number, dataAlignment: number, tableSize: number,
+ *   types: Record<string, number>, slots: Record<string, number>}} kernels
+ *
+ * @typedef {{module: WebAssembly.Module, data: number}} Library The kernels, and their data's address.
+ * @typedef {Record<string, any>} Exports
+ */
 
 /** @param {string} text */
 function fromBase64(text) {
-  return Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+  const characters = atob(text);
+  const bytes = new Uint8Array(characters.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = characters.charCodeAt(i);
+  return bytes;
 }
 
-/** @param {any} manifest */
-export function createPlugin(manifest) {
-  /** @type {Record<string, any>} */
+/** @param {Manifest} manifest */
+export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
+  const worker = /** @type {any} */ (self);
+  /** @type {(value: number) => any} */
+  const word = is64 ? BigInt : Number;
+  /** @type {Exports} */
   const stock = {};
   /** @type {WebAssembly.Memory} */
   let memory;
+  /** @type {Library | undefined} Set once this thread runs our kernels. */
+  let installed;
 
   /**
    * @param {string} alias
-   * @param {any} call
+   * @param {any} call A function, or a WebAssembly.Suspending.
    */
   function replace(alias, call) {
-    const { slot, adapter } = manifest.hooks[alias];
+    const { slot, adapter } = hooks[alias];
     const module = new WebAssembly.Module(fromBase64(adapter));
     const instance = new WebAssembly.Instance(module, { hook: { call } });
-    stock.table.set(manifest.is64 ? BigInt(slot) : slot, instance.exports.call);
+    stock.table.set(word(slot), instance.exports.call);
+  }
+
+  /**
+   * Every thread has an instance of its own. They share the data, and agree on function pointers.
+   * @param {Library} library
+   * @returns {Exports}
+   */
+  function instantiate({ module, data }) {
+    /** @type {any} */
+    const table = { element: "anyfunc", initial: word(needs.tableSize + 1) };
+    if (is64) table.address = "i64";
+    const env = {
+      memory,
+      __stack_pointer: stock.stackPointer,
+      __memory_base: word(data),
+      __table_base: word(1),
+      __indirect_function_table: new WebAssembly.Table(table),
+    };
+    return new WebAssembly.Instance(module, { env, engine: stock }).exports;
+  }
+
+  /**
+   * @param {Library} library
+   * @param {Exports} kernels
+   */
+  function install(library, kernels) {
+    for (const [alias, slot] of Object.entries(needs.slots)) {
+      stock.table.set(word(slot), kernels[alias]);
+    }
+    installed = library;
+  }
+
+  /** Throws the reason if the stock kernels have to stay. */
+  function loadKernels() {
+    if (worker.llamatabConfig?.kernels === false) throw new Error("They were switched off.");
+    const bytes = fromBase64(needs.module);
+    if (!WebAssembly.validate(bytes)) throw new Error("This browser has no relaxed SIMD.");
+    const allocated = Number(stock.malloc(word(needs.dataBytes + needs.dataAlignment)));
+    const data = Math.ceil(allocated / needs.dataAlignment) * needs.dataAlignment;
+    new Uint8Array(memory.buffer, data, needs.dataBytes).fill(0);
+    const library = { module: new WebAssembly.Module(bytes), data };
+    const kernels = instantiate(library);
+    kernels.__wasm_apply_data_relocs();
+    kernels.set_prefer_16_bit(kernels.is_x86());
+
+    if (!kernels.check_layout()) throw new Error("The engine's tensors have another layout.");
+    for (const [name, type] of Object.entries(needs.types)) {
+      if (!kernels.check_product(type)) throw new Error(`${name} disagrees with the stock kernel.`);
+    }
+    if (!kernels.check_attention()) throw new Error("Attention disagrees with the stock kernel.");
+    install(library, kernels);
+    return kernels;
+  }
+
+  /** @returns {{kernels?: Exports, report: () => object}} */
+  function tryKernels() {
+    try {
+      const kernels = loadKernels();
+      const checked = kernels.count_nodes_taken();
+      const names = [...Object.keys(needs.types), "attention"];
+      const operations = () => (kernels.count_nodes_taken() - checked) >>> 0;
+      return {
+        kernels,
+        report: () => ({ active: true, kernels: names, reason: null, operations: operations() }),
+      };
+    } catch (error) {
+      const reason = /** @type {Error} */ (error).message;
+      return { report: () => ({ active: false, kernels: [], reason, operations: 0 }) };
+    }
   }
 
   return {
     /**
+     * In every thread, once the engine is instantiated.
      * @param {WebAssembly.Exports} exports
      * @param {WebAssembly.Memory} engineMemory
      */
     attach(exports, engineMemory) {
       memory = engineMemory;
       for (const [name, value] of Object.entries(exports)) {
-        if (name.startsWith(manifest.prefix)) stock[name.slice(manifest.prefix.length)] = value;
+        if (name.startsWith(prefix)) stock[name.slice(prefix.length)] = value;
       }
     },
+
+    /** In the engine's worker, after the C++ constructors and before any thread runs. */
     start() {
-      const report = () => ({ active: false, kernels: [], reason: "not built" });
-      /** @type {any} */ (self).llamatabEngineReady?.({ memory, is64: manifest.is64, stock, replace, report });
+      const loaded = tryKernels();
+      worker.llamatabEngineReady?.({ memory, is64, stock, replace, ...loaded });
+    },
+
+    /** Goes with the message that starts a thread, so that all threads run the same code. */
+    invitation: () => installed,
+
+    /** @param {Library | undefined} library What `invitation` gave. */
+    join(library) {
+      if (library && !installed) install(library, instantiate(library));
     },
   };
 }

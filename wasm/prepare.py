@@ -2,22 +2,22 @@
 
 import base64
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
-from wasm import sampling_symbols
+from wasm import kernel_symbols, sampling_symbols
 from wasm.binary import RelinkError
+from wasm.compile import compile_kernels, memory_needs
 from wasm.relink import Relinker
 
 _HERE = Path(__file__).parent
 _PREFIX = "llamatab:"  # keeps our exports apart from the engine's own
-_ALLOCATOR = {
-    "malloc": ("emscripten_builtin_malloc", "p:p"),
-    "free": ("emscripten_builtin_free", "p:"),
-}
 # Text in Emscripten's glue -> our call, which goes in front of it.
 _GLUE_CALLS = {
     "wasmExports=instance.exports;": "llamatabPlugin.attach(instance.exports,wasmMemory);",
     'Module["onRuntimeInitialized"]?.();': "llamatabPlugin.start();",
+    'cmd:"run",': "llamatab:llamatabPlugin.invitation(),",
+    "establishStackSpace(msgData.pthread_ptr);": "llamatabPlugin.join(msgData.llamatab);",
 }
 
 
@@ -28,24 +28,37 @@ def package_files(package_dir: Path, *, compat: bool) -> tuple[Path, Path]:
     return package_dir / "esm/wasm/wllama.wasm", package_dir / "src/wasm/wllama.js"
 
 
-def prepare(package_dir: Path, out_dir: Path, *, compat: bool) -> None:
+def prepare(package_dir: Path, out_dir: Path, *, compat: bool, defines: Sequence[str] = ()) -> None:
     """Writes wllama.wasm (relinked) and plugin.js (the code for wllama's `jsPath`).
 
+    `defines` are for the C compiler.
     Raises RelinkError, and writes nothing, if the package is not what the plug-in expects.
     """
     engine, glue = package_files(package_dir, compat=compat)
     relinker = Relinker(engine.read_bytes())
     relinker.export_table(_PREFIX + "table")
-    for alias, symbol in (_ALLOCATOR | sampling_symbols.EXPORTED).items():
+    relinker.export_stack_pointer(_PREFIX + "stackPointer")
+    exported = [*kernel_symbols.EXPORTED.items(), *sampling_symbols.EXPORTED.items()]
+    for alias, symbol in exported:
         relinker.export(_PREFIX + alias, symbol)
     hooks = {
         alias: {
             "slot": relinker.hook(_PREFIX + alias, symbol),
-            "adapter": base64.b64encode(relinker.adapter(symbol[1])).decode(),
+            "adapter": _base64(relinker.adapter(symbol)),
         }
         for alias, symbol in sampling_symbols.HOOKED.items()
     }
-    manifest = {"prefix": _PREFIX, "is64": relinker.is64, "hooks": hooks}
+    module = compile_kernels(is64=relinker.is64, defines=defines)
+    kernels = {
+        "module": _base64(module),
+        **memory_needs(module),
+        "types": kernel_symbols.WEIGHT_TYPES,
+        "slots": {
+            alias: relinker.hook(_PREFIX + alias, symbol)
+            for alias, symbol in kernel_symbols.HOOKED.items()
+        },
+    }
+    manifest = {"prefix": _PREFIX, "is64": relinker.is64, "hooks": hooks, "kernels": kernels}
     script = _prelude(manifest) + patch_glue(glue.read_text(encoding="utf-8"))
     out_dir.mkdir(parents=True, exist_ok=True)
     (out_dir / "wllama.wasm").write_bytes(relinker.write())
@@ -61,6 +74,10 @@ def patch_glue(glue: str) -> str:
             )
         glue = glue.replace(anchor, call + anchor)
     return glue
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
 
 
 def _prelude(manifest: object) -> str:

@@ -1,7 +1,8 @@
 """Opens a finished WebAssembly module: exports its functions, and makes them replaceable.
 
 Functions are found by name and signature, never by index. A signature is written
-"params:results" with p (pointer or size_t), i (i32), l (i64), f (f32) and d (f64).
+"params:results" with p (pointer or size_t), i (i32), l (i64), f (f32) and d (f64). Where the
+builds differ, "|" separates alternatives.
 """
 
 from collections import defaultdict
@@ -10,6 +11,7 @@ from wasm import binary
 from wasm.binary import Kind, Reader, RelinkError, Section, sized, unsigned, vector
 
 Symbol = tuple[str, str]  # function name, signature
+_Type = tuple[bytes, bytes]  # the codes of a function's parameters and results
 
 _I32, _I64 = 0x7F, 0x7E
 _VALUE_TYPES = {"i": _I32, "l": _I64, "f": 0x7D, "d": 0x7C}
@@ -73,23 +75,24 @@ class Relinker:
         self._bodies.append(self._bodies[own])
         self._type_indices.append(self._type_indices[own])
         call = self._table_index(slot) + _CALL_INDIRECT + unsigned(self._type_indices[own]) + b"\0"
-        self._bodies[own] = _forwarding_body(symbol[1], call)
+        self._bodies[own] = _forwarding_body(self._type_of(index), call)
         self._export(alias, Kind.FUNCTION, copy)
         return slot
 
-    def adapter(self, signature: str) -> bytes:
+    def adapter(self, symbol: Symbol) -> bytes:
         """A module that exports `call`, which calls its import `hook.call`.
 
         A table holds only WebAssembly functions, so a JavaScript hook needs one of these.
         """
-        parts = b"".join(sized(part) for part in self._encode(signature))
+        type_ = self._type_of(self._find(symbol))
+        parts = b"".join(sized(part) for part in type_)
         return binary.write_sections(
             [
                 (Section.TYPE, vector([_FUNCTION_TYPE + parts])),
                 (Section.IMPORT, vector([sized(b"hook") + sized(b"call") + b"\0\0"])),
                 (Section.FUNCTION, vector([b"\0"])),
                 (Section.EXPORT, vector([sized(b"call") + b"\0\x01"])),
-                (Section.CODE, vector([sized(_forwarding_body(signature, _CALL + b"\0"))])),
+                (Section.CODE, vector([sized(_forwarding_body(type_, _CALL + b"\0"))])),
             ]
         )
 
@@ -113,12 +116,9 @@ class Relinker:
 
     def _find(self, symbol: Symbol) -> int:
         name, signature = symbol
-        found = {
-            index: self._types[self._type_indices[index - self._imported]]
-            for index in self._indices.get(name, [])
-            if index >= self._imported
-        }
-        matches = [index for index, type_ in found.items() if type_ == self._encode(signature)]
+        wanted = [self._encode(alternative) for alternative in signature.split("|")]
+        found = {i: self._type_of(i) for i in self._indices.get(name, []) if i >= self._imported}
+        matches = [index for index, type_ in found.items() if type_ in wanted]
         if len(matches) == 1:
             return matches[0]
         seen = ", ".join(map(_describe, found.values())) or "none"
@@ -127,7 +127,10 @@ class Relinker:
             "See docs/kernels.md on moving to a new wllama."
         )
 
-    def _encode(self, signature: str) -> tuple[bytes, bytes]:
+    def _type_of(self, index: int) -> _Type:
+        return self._types[self._type_indices[index - self._imported]]
+
+    def _encode(self, signature: str) -> _Type:
         codes = {**_VALUE_TYPES, "p": _I64 if self.is64 else _I32}
         params, colon, results = signature.partition(":")
         if not colon or not set(params + results) <= codes.keys():
@@ -149,7 +152,7 @@ class Relinker:
                 return Reader(body)
         raise RelinkError(f"The module has no {section.name.lower()} section.")
 
-    def _read_types(self) -> list[tuple[bytes, bytes]]:
+    def _read_types(self) -> list[_Type]:
         reader = self._reader(Section.TYPE)
         types = []
         for _ in range(reader.unsigned()):
@@ -187,10 +190,10 @@ class Relinker:
         raise RelinkError("The module has no function names. Use a build that keeps them.")
 
 
-def _forwarding_body(signature: str, call: bytes) -> bytes:
-    arguments = b"".join(_LOCAL_GET + unsigned(i) for i in range(signature.index(":")))
+def _forwarding_body(type_: _Type, call: bytes) -> bytes:
+    arguments = b"".join(_LOCAL_GET + unsigned(i) for i in range(len(type_[0])))
     return vector([]) + arguments + call + _END
 
 
-def _describe(type_: tuple[bytes, bytes]) -> str:
+def _describe(type_: _Type) -> str:
     return ":".join("".join(_LETTERS.get(code, "?") for code in part) for part in type_)

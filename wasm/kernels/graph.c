@@ -1,0 +1,101 @@
+// Runs a ggml graph: our kernels where they apply, the stock code for everything else.
+#include "kernels.h"
+#include "team.h"
+
+// Below this many elements, meeting the other threads costs more than their help saves.
+enum { WORTH_SHARING = 32768 };
+
+unsigned nodes_taken;
+
+EXPORT(count_nodes_taken) unsigned count_nodes_taken(void) { return nodes_taken; }
+
+typedef struct {
+  Pool *pool;    // the engine's own
+  int first;     // the first node that is still to be computed
+  bool is_large; // whether the stock nodes from `first` on are worth sharing
+} Backlog;
+
+static void run_stock_unit(const void *pool, size_t index, size_t end) {
+  (void)end;
+  Worker worker;  // the stock code reads only these two fields
+  worker.pool = (Pool *)pool;
+  worker.index = (int)index;
+  stock_compute_thread(&worker);
+}
+
+// Gives the nodes before `end` to the stock code, as a graph of their own on a private pool.
+static void flush(Backlog *backlog, int end) {
+  Pool *engine_pool = backlog->pool;
+  if (backlog->first < end) {
+    Graph part = *engine_pool->graph;
+    part.nodes += backlog->first;
+    part.n_nodes = end - backlog->first;
+    Pool pool;
+    pool.graph = &part;
+    pool.plan = engine_pool->plan;
+    atomic_init(&pool.graph_stamp, backlog->is_large ? thread_count(engine_pool) : 1);
+    atomic_init(&pool.barrier_arrived, 0);
+    atomic_init(&pool.barrier_round, 0);
+    atomic_init(&pool.current_chunk, 0);
+    pool.abort_at_node = -1;
+    pool.status = 0;
+    if (backlog->is_large) team_gather(run_stock_unit, &pool);
+    else run_stock_unit(&pool, 0, 1);
+    if (pool.status) engine_pool->status = pool.status;
+  }
+  backlog->first = end;
+  backlog->is_large = false;
+}
+
+static bool is_large(const Tensor *node) {
+  // These two touch a few rows of a large table.
+  if (node->op == OP_GET_ROWS) return element_count(node) >= WORTH_SHARING;
+  if (node->op == OP_SET_ROWS) return element_count(node->src[0]) >= WORTH_SHARING;
+  for (int i = 0; i < MAX_SOURCES; i++)
+    if (node->src[i] && element_count(node->src[i]) >= WORTH_SHARING) return true;
+  return element_count(node) >= WORTH_SHARING;
+}
+
+static bool needs_computing(const Tensor *node) {
+  bool is_view = node->op == OP_NONE || (node->op >= OP_RESHAPE && node->op <= OP_TRANSPOSE);
+  return !is_view && (node->flags & FLAG_COMPUTE) && element_count(node) > 0;
+}
+
+typedef bool (*Kernel)(const Tensor *node);
+
+static Kernel kernel_for(Op op) {
+  switch (op) {
+    case OP_MUL_MAT: return multiply_matrices;
+    case OP_FLASH_ATTENTION: return attend;
+    default: return NULL;
+  }
+}
+
+static void lead(Pool *pool) {
+  const Graph *graph = pool->graph;
+  Backlog backlog = {.pool = pool};
+  for (int i = 0; i < graph->n_nodes && !pool->status; i++) {
+    const Tensor *node = graph->nodes[i];
+    bool done = !needs_computing(node);
+    Kernel kernel = kernel_for(node->op);
+    if (!done && kernel) {
+      flush(&backlog, i);
+      done = kernel(node);
+      nodes_taken += done;
+    }
+    if (!done) backlog.is_large |= is_large(node);
+    else if (backlog.first == i) backlog.first++;
+  }
+  if (!pool->status) flush(&backlog, graph->n_nodes);
+}
+
+// Replaces ggml_graph_compute_thread, which every thread enters once for each graph.
+EXPORT(compute_thread) void compute_thread(Worker *worker) {
+  if (worker->index != 0) {
+    team_help(worker->pool);
+    return;
+  }
+  team_open(worker->pool);
+  lead(worker->pool);
+  team_close(worker->pool);
+}

@@ -1,0 +1,32 @@
+// One matrix product, and the steps that a family of weight types supplies for it.
+#pragma once
+
+#include "ggml.h"
+#include "simd.h"
+
+// Prefill works on tiles of 4 rows by 8 columns: eight vectors of sums, which with their operands
+// fill the sixteen registers of x86. A vector's lanes are four columns.
+enum { TILE_ROWS = 4, TILE_VECTORS = 2, TILE_COLUMNS = 4 * TILE_VECTORS };
+
+typedef Floats Tile[TILE_ROWS][TILE_VECTORS];
+
+// `depth` is the length of a weight row and of an input column.
+typedef struct {
+  // Decode: each row of weights is streamed past one prepared column.
+  void (*prepare_column)(void *prepared, const float *column, size_t depth);
+  void (*stream_rows)(float *out, const uint8_t *row, size_t stride, size_t rows,
+                      const void *prepared, size_t depth);
+  // Prefill: rows are unpacked once, then multiplied with many prepared tiles of columns.
+  void (*prepare_columns)(void *prepared, const float *columns[TILE_COLUMNS], size_t depth);
+  void (*unpack_rows)(void *unpacked, const uint8_t *rows[TILE_ROWS], size_t depth);
+  void (*multiply_tile)(Tile out, const void *unpacked, const void *prepared, size_t depth);
+  // What 32 values take up in a prepared tile's column or in an unpacked row.
+  size_t block_bytes;
+} Method;
+
+// Each gives NULL for a type or a depth that it does not handle.
+const Method *quantized_method(Type type);
+const Method *float_method(Type type, size_t depth);
+
+// Room for any method's prepared column, padding included.
+INLINE size_t column_bytes(size_t depth) { return 4 * divide_up(depth, 256) * 256; }

@@ -1,0 +1,119 @@
+// Compares each kernel with the stock code on small random tensors, before any model is loaded.
+#include "floats.h"
+#include "kernels.h"
+
+enum { CONTEXT_BYTES = 512 << 10, DEPTH = 256, ROWS = 5, HEAD_SIZE = 16, KEYS = 40 };
+
+// The two sides round the input differently; a wrong layout is off by far more.
+static const float TOLERANCE = 0.03f;
+
+static uint32_t random_state = 1;
+
+static uint32_t random_bits(void) {
+  random_state = random_state * 1664525 + 1013904223;
+  return random_state >> 16;
+}
+
+// Random bytes, with the exponent's top bit clear wherever a float could lie, so all are finite.
+static Tensor *random_tensor(Context *context, Type type, int ne0, int ne1, int ne2) {
+  Tensor *tensor = ggml_new_tensor_4d(context, type, ne0, ne1, ne2, 1);
+  for (size_t i = 0; i < tensor->nb[3] / 2; i++)
+    ((uint16_t *)tensor->data)[i] = (random_bits() & 0xBFFF) | 0x3800;
+  if (type == TYPE_F32)
+    for (size_t i = 0; i < tensor->nb[3] / 4; i++)
+      ((float *)tensor->data)[i] = random_bits() / 32768.0f - 1;
+  return tensor;
+}
+
+static Graph *graph_of(Context *context, Tensor *result) {
+  Graph *graph = ggml_new_graph(context, 16, false);
+  ggml_build_forward_expand(graph, result);
+  return graph;
+}
+
+static Plan plan_for(const Graph *graph, int n_threads) {
+  Plan plan;
+  ggml_graph_plan(&plan, graph, n_threads, NULL);
+  plan.work_data = engine_malloc(plan.work_size + 1);
+  return plan;
+}
+
+// Computes a result through the engine, so with our kernels once they are installed.
+EXPORT(evaluate) void evaluate(Context *context, Tensor *result, int n_threads) {
+  Graph *graph = graph_of(context, result);
+  Plan plan = plan_for(graph, n_threads);
+  ggml_graph_compute(graph, &plan);
+  engine_free(plan.work_data);
+}
+
+EXPORT(tensor_data) void *tensor_data(const Tensor *tensor) { return tensor->data; }
+
+// Runs before the hooks are installed, so `evaluate` is the stock code. Our side goes through the
+// graph runner on a pool of our own making.
+static bool agrees(Context *context, Tensor *result) {
+  size_t count = element_count(result);
+  float expected[count], *actual = (float *)result->data;
+  evaluate(context, result, 1);
+  __builtin_memcpy(expected, actual, sizeof expected);
+  __builtin_memset(actual, 0, sizeof expected);
+
+  Graph *graph = graph_of(context, result);
+  Plan plan = plan_for(graph, 1);
+  Pool pool = {.graph = graph, .plan = &plan, .graph_stamp = 1};
+  unsigned taken = nodes_taken;
+  compute_thread(&(Worker){.pool = &pool});
+  engine_free(plan.work_data);
+
+  float error = 0, size = 0;
+  for (size_t i = 0; i < count; i++) {
+    error += __builtin_fabsf(actual[i] - expected[i]);
+    size += __builtin_fabsf(expected[i]);
+  }
+  return nodes_taken == taken + 1 && error < TOLERANCE * size;
+}
+
+static Context *new_context(void) { return ggml_init(&(ContextParams){.size = CONTEXT_BYTES}); }
+
+// Reads back what the engine's constructors wrote, before anything is written through our structs.
+EXPORT(check_layout) bool check_layout(void) {
+  Context *context = new_context();
+  Tensor *weights = ggml_new_tensor_4d(context, TYPE_Q8_0, 64, 3, 1, 1);
+  Tensor *input = ggml_new_tensor_4d(context, TYPE_F32, 64, 2, 1, 1);
+  Tensor *product = ggml_mul_mat(context, weights, input);
+  const Graph *graph = graph_of(context, product);
+  size_t header = weights->data - (uint8_t *)weights;
+  bool matches = weights->type == TYPE_Q8_0 && weights->ne[1] == 3 && weights->nb[1] == 68 &&
+                 header >= sizeof(Tensor) && header <= sizeof(Tensor) + 16 &&
+                 product->op == OP_MUL_MAT && product->src[1] == input &&
+                 product->flags == FLAG_COMPUTE && graph->n_nodes == 1 &&
+                 (void *)graph->nodes == graph + 1 && graph->nodes[0] == product;
+  ggml_free(context);
+  return matches;
+}
+
+// One column takes the decode path, and five the prefill path.
+EXPORT(check_product) bool check_product(Type type) {
+  Context *context = new_context();
+  Tensor *weights = random_tensor(context, type, DEPTH, ROWS, 1);
+  bool passed = true;
+  for (int columns = 1; columns <= 5; columns += 4) {
+    Tensor *input = random_tensor(context, TYPE_F32, DEPTH, columns, 1);
+    passed &= agrees(context, ggml_mul_mat(context, weights, input));
+  }
+  ggml_free(context);
+  return passed;
+}
+
+EXPORT(check_attention) bool check_attention(void) {
+  Context *context = new_context();
+  Tensor *k = random_tensor(context, TYPE_F16, HEAD_SIZE, KEYS, 1);
+  Tensor *v = random_tensor(context, TYPE_F16, HEAD_SIZE, KEYS, 1);
+  bool passed = true;
+  for (int tokens = 1; tokens <= 3; tokens += 2) {
+    Tensor *q = random_tensor(context, TYPE_F32, HEAD_SIZE, tokens, 2);
+    Tensor *mask = random_tensor(context, TYPE_F16, KEYS, tokens, 1);
+    passed &= agrees(context, ggml_flash_attention(context, q, k, v, mask, NULL, 0.5f, 0, 0));
+  }
+  ggml_free(context);
+  return passed;
+}

@@ -1,0 +1,26 @@
+// Shares work between the engine's threads.
+//
+// One thread leads: it walks the graph and posts jobs. The others help with whatever is
+// unclaimed. A job ends when its units are done, not when every thread has shown up, so a thread
+// that lost its core holds nobody back unless it is in the middle of a unit.
+#pragma once
+
+#include "ggml.h"
+
+// Does units [first, end) of a job.
+typedef void (*Work)(const void *job, size_t first, size_t end);
+
+// Brackets one graph, on the leader.
+void team_open(Pool *pool);
+void team_close(Pool *pool);
+
+// Returns once all units are done, by whichever threads were free.
+void team_share(Work work, const void *job, size_t units);
+
+// Runs one unit for each thread, all at the same time. Units may meet at `team_barrier`.
+void team_gather(Work work, const void *job);
+
+// Works on the leader's jobs until the graph is closed.
+void team_help(Pool *pool);
+
+static inline unsigned thread_count(Pool *pool) { return pool->graph_stamp & 0xFFFF; }
