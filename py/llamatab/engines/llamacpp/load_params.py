@@ -70,6 +70,11 @@ def supports_tools(params: Mapping[str, Any], template: str | None) -> bool:
     return params.get("jinja", True) and "tool_calls" in params.get("chat_template", template or "")
 
 
+def call_opener(params: Mapping[str, Any], template: str | None) -> str:
+    """The text with which the template in use begins a tool call, or "" if it is not known."""
+    return "<tool_call>" if "<tool_call>" in params.get("chat_template", template or "") else ""
+
+
 def _choose_template(params: dict[str, Any], own: str | None) -> None:
     template = params.get("chat_template") or own or "chatml"
     if template in ("chatml", TOOL_TEMPLATE):

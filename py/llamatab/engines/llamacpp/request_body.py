@@ -29,7 +29,9 @@ _IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"BM")
 _AUDIO_STARTS = (b"RIFF", b"ID3", b"fLaC", b"\xff")
 
 
-def request_body(request: Request, *, media_marker: str) -> tuple[Json, list[bytes]]:
+def request_body(
+    request: Request, *, media_marker: str, call_opener: str = ""
+) -> tuple[Json, list[bytes]]:
     """`logit_bias` is a list of pairs. `n_probs` is at least 1, even for `top_logprobs=0`."""
     options = request.options
     body = {
@@ -47,6 +49,7 @@ def request_body(request: Request, *, media_marker: str) -> tuple[Json, list[byt
     else:
         body["messages"] = [_message(each, media_marker, files) for each in request.messages]
         _translate_chat(body, options)
+        _force_call(body, call_opener)
     return body, files
 
 
@@ -82,6 +85,13 @@ def _translate_chat(body: Json, options: Mapping[str, Any]) -> None:
         body["tools"] = [tool for tool in options["tools"] if tool["function"]["name"] == name]
         body["tool_choice"] = "required"
         body.setdefault("parallel_tool_calls", False)
+
+
+def _force_call(body: Json, opener: str) -> None:
+    """Begin the call for the model. The engine alone lets it write any amount of prose first."""
+    forced = body.get("tool_choice") == "required"
+    if forced and opener and body["messages"][-1]["role"] != "assistant":
+        body["messages"].append({"role": "assistant", "content": opener})
 
 
 def _message(message: Json, media_marker: str, files: list[bytes]) -> Json:
