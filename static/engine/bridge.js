@@ -53,7 +53,7 @@ export class Bridge {
    * @param {Blob[]} blobs the shards, then any projector
    * @param {Record<string, Blob>} extras further files, by their names under /models
    * @param {object} params wllama's load parameters
-   * @param {{compat: boolean, kernels: boolean, suspend: boolean}} build
+   * @param {{compat: boolean, kernels: boolean, suspend: boolean, draft: boolean}} build
    */
   load(blobs, extras, params, { compat, ...build }) {
     return this.#inTurn(async () => {

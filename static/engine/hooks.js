@@ -7,6 +7,7 @@
   const WORD = is64 ? 8 : 4;
   const RECORD = 3; // a candidate is {int32 id, float logit, float p}
   const LONG_STRING = 0x80; // the flag in the last byte of a libc++ string
+  const DRAFT_SIMPLE = 1; // of enum common_speculative_type
   const { llamatabConfig: config } = worker;
 
   /** @typedef {number | bigint} Pointer */
@@ -106,6 +107,16 @@
     seen.slot = slot;
     return 0;
   });
+
+  // wllama loads a draft model but leaves the first setting, the list of methods, at "none".
+  if (config.draft) {
+    replace("copyDraftSettings", (/** @type {Pointer} */ copy, /** @type {Pointer} */ original) => {
+      const result = stock.copyDraftSettings(copy, original);
+      const [methods] = readWords(address(copy), 1);
+      new Int32Array(memory.buffer, methods)[0] = DRAFT_SIMPLE;
+      return result;
+    });
+  }
 
   // Each step returns one result, so an empty opening one would delay every token by a step.
   replace("sendPartial", (/** @type {unknown[]} */ ...args) => {

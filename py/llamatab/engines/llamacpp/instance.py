@@ -138,6 +138,7 @@ async def _load(worker: wllama.Worker, setup: Setup, on_progress: OnProgress | N
         "compat": setup.compat,
         "kernels": setup.options.get("kernels", True),
         "suspend": setup.suspends,
+        "draft": bool(setup.draft),
     }
     loaded = await worker.load(blobs, extras, setup.params(), build)
     log = worker.take_log()

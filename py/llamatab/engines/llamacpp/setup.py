@@ -70,7 +70,7 @@ class Setup:
 
 def default_threads(cores: int) -> int:
     """Past four, logical cores are mostly second threads or slow cores, which gain little."""
-    return min(cores, max(4, cores // 2), 12)
+    return min(cores, max(4, cores // 2), 8)
 
 
 def default_context(info: ModelInfo) -> int:
