@@ -1,0 +1,49 @@
+"""One line of the benchmark's Markdown table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+HEADER = "| Work | llamatab | Peer | | Ratio | Target |\n|---|---|---|---|---|---|"
+
+
+@dataclass(frozen=True)
+class Row:
+    """Samples of ours beside a peer's. The ratio is that of their medians."""
+
+    work: str
+    unit: str
+    ours: Sequence[float]
+    peer_name: str
+    peer: Sequence[float]
+    at_least: float | None = None
+    at_most: float | None = None
+    inverted: bool = False
+    """Gives peer / ours, for targets such as "ten times sooner"."""
+
+    @property
+    def ratio(self) -> float:
+        ratio = median(self.ours) / median(self.peer)
+        return 1 / ratio if self.inverted else ratio
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least or 0) <= self.ratio <= (self.at_most or float("inf"))
+
+    def __str__(self) -> str:
+        limits = {"at least": self.at_least, "at most": self.at_most}
+        target = ", ".join(f"{word} {limit:g}" for word, limit in limits.items() if limit)
+        verdict = target and f"{target}: {'met' if self.met else 'MISSED'}"
+        cells = [f"{self.work} ({self.unit})", _spread(self.ours), self.peer_name]
+        cells += [_spread(self.peer), f"{self.ratio:#.4g}", verdict]
+        return f"| {' | '.join(cells)} |"
+
+
+def _spread(samples: Sequence[float]) -> str:
+    def figure(value: float) -> str:
+        return f"{value:,.0f}" if value >= 100 else f"{value:#.4g}"
+
+    middle = figure(median(samples))
+    if len(samples) == 1:
+        return middle
+    return f"{middle} ({figure(min(samples))} to {figure(max(samples))})"
