@@ -7,12 +7,23 @@ const IDLE_MS = 500;
 
 /** @type {Set<StorageWorker>} */
 const idle = new Set();
+/** @type {string | undefined} */
+let importerUrl;
+
+/** A page cannot start a worker from another origin, but a worker of its own can import one. */
+function workerUrl() {
+  const url = new URL("worker.js", import.meta.url);
+  if (url.origin === self.origin) return url;
+  const script = new Blob([`import ${JSON.stringify(url.href)};`], { type: "text/javascript" });
+  importerUrl ??= URL.createObjectURL(script);
+  return importerUrl;
+}
 
 /** One storage worker, held by one caller until `release`. */
 export class StorageWorker {
   /** The bytes that the running operation has reached. */
   size = 0;
-  #worker = new Worker(new URL("worker.js", import.meta.url), { type: "module" });
+  #worker = new Worker(workerUrl(), { type: "module" });
   /** @type {Promise<unknown>} */
   #running = Promise.resolve();
   #broken = false;

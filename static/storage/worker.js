@@ -130,11 +130,15 @@ const operations = {
   /**
    * Append `body`, or else the open response, to the first bytes of the file, which are `kept`.
    * Without a path the result is a Blob. What was written stays, even after an error.
-   * @param {{path?: string, kept: Blob, body?: Blob, hash: boolean, limit?: number}} request
+   * `state`, from a try that broke off, spares hashing `kept` again.
+   * @param {{
+   *   path?: string, kept: Blob, body?: Blob, hash: boolean, state?: Uint8Array, limit?: number
+   * }} request
    */
-  async save({ path, kept, body, hash, limit }) {
+  async save({ path, kept, body, hash, state, limit }) {
     const hasher = hash ? await (await hashing).createSHA256() : undefined;
-    if (hasher) for await (const chunk of blobChunks(kept)) hasher.update(chunk);
+    if (state) hasher?.load(state);
+    else if (hasher) for await (const chunk of blobChunks(kept)) hasher.update(chunk);
     let size = kept.size;
     const advance = reporter(size);
     const sink = path ? await fileSink(path, size) : memorySink(kept);
@@ -149,7 +153,7 @@ const operations = {
     } catch (caught) {
       error = describe(caught);
     }
-    return { size, error, blob: sink.close(), sha256: hasher?.digest() };
+    return { size, error, blob: sink.close(), state: hasher?.save(), sha256: hasher?.digest() };
   },
 
   /** @param {{body: Blob}} request */

@@ -113,6 +113,7 @@ class _Disk:
 
     def __init__(self, client: Any) -> None:
         self._client = client
+        self._hash_states: dict[str, tuple[int, Any]] = {}
 
     async def get(self, path: str) -> Blob | None:
         raise NotImplementedError
@@ -126,7 +127,11 @@ class _Disk:
         existing = await self.get(path) if keep else js.Blob.new()
         if existing is None or existing.size < keep:
             raise Interrupted("the browser removed the partial file")
-        result = await self._save(worker, path, on_size, kept=existing.slice(0, keep), **request)
+        hashed, state = self._hash_states.pop(path, (0, None))
+        request |= {"kept": existing.slice(0, keep), "state": state if hashed == keep else None}
+        result = await self._save(worker, path, on_size, **request)
+        if result.error and hasattr(result, "state"):
+            self._hash_states[path] = result.size, result.state
         _raise_failure(result, network="body" not in request)
         return Saved(result.size, result.sha256 or "")
 

@@ -16,8 +16,8 @@ from llamatab.store.ggml_types import TENSOR_TYPES
 MAGIC = b"GGUF"
 DEFAULT_ALIGNMENT = 32
 MAX_KEYS = 4096
-MAX_TENSORS = 32_768
-MAX_ARRAY_STRINGS = 2_000_000  # the largest vocabularies and their merges hold under 1,000,000
+MAX_TENSORS = 16_384
+MAX_ARRAY_STRINGS = 1_500_000  # a vocabulary of 262,144 and its merges make about 800,000
 MAX_HEADER_BYTES = 128 << 20
 MAX_KEPT_TEXT = 4 << 20  # text past this, such as an embedded tokenizer.json, is skipped
 _MAX_NAME_BYTES = 512

@@ -128,6 +128,8 @@ def parse(source: str, endpoint: str) -> Reference | None:
     address, _, query = source.partition("#")[0].partition("?")
     for base in (endpoint, HUB_URL, "https://hf.co"):
         if address.startswith(base + "/") and (match := _LINK.fullmatch(address[len(base) :])):
+            if match[1].lower().endswith(".gguf") and not match[2] and base != HUB_URL:
+                return None  # a plain file on the mirror's host
             # A repository's page keeps the file that it shows in its query.
             showing = re.search(r"(?:^|&)show_file_info=([^&]+)", query)
             path = showing[1] if showing else match[4] or ""

@@ -122,7 +122,7 @@ class Job:
         earlier = {part.name: part for part in stored.parts} if stored else {}
         for part in record.parts:
             old, size = earlier.get(part.name), await self._shelf.part_size(record, part)
-            if old and old.expected == part.expected and part.size in (None, old.size):
+            if old and part.continues(old):
                 part.size, part.version = old.size, old.version
                 part.sha256 = old.sha256 if size == old.size else None
             else:

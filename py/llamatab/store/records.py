@@ -27,6 +27,11 @@ class Part:
     sha256: str | None = None
     """Set once the part is whole."""
 
+    def continues(self, earlier: "Part") -> bool:
+        """Whether the bytes fetched for `earlier` may be kept for this part."""
+        same = (self.expected or self.url) == (earlier.expected or earlier.url)
+        return same and self.size in (None, earlier.size)
+
 
 @dataclass
 class File:

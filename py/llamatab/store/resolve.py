@@ -40,14 +40,20 @@ async def plan(platform: Platform, web: Web, source: str) -> Record:
     else:
         record = await _plan_address(platform, web, entry["source"])
     if entry:
-        record.name, record.origin = source, f"site:{source}"
+        record.name, record.origin = source, _site_origin(entry)
     record.sources = [source]
     return record
+
+
+def _site_origin(entry: dict[str, Any]) -> str:
+    return f"site:{entry['name']}:{entry.get('source', '')}"
 
 
 async def is_current(platform: Platform, record: Record) -> bool:
     """False if the site now bundles other files under this name. True when offline."""
     entry = (await bundled(platform)).get(record.name, {})
+    if entry and record.origin != _site_origin(entry):
+        return False
     if "manifest" in entry:
         url = urljoin(platform.site_url, entry["manifest"])
         with suppress(LlamatabError, ValueError):

@@ -1,0 +1,153 @@
+"""Ways to add a model: the catalogue, an address, or files. A header is read before a download."""
+
+from typing import NamedTuple
+
+from llamatab import store
+from llamatab.errors import LlamatabError
+from llamatab.store.catalogue import CATALOGUE
+
+from .. import screens, ui
+from ..actions import Event, call
+from ..html import Child, Html, h, join
+from ..widgets import Tone, button, field, file_button, notice, section, size
+from . import facts, library
+
+_TONES: dict[str, Tone] = {"fits": "ok", "tight": "warn", "too large": "error"}
+
+
+class _Preview(NamedTuple):
+    """The source being looked at, and where on the page it was chosen."""
+
+    place: str
+    source: str
+    found: tuple[store.ModelInfo, store.Fit] | None = None
+    error: str | None = None
+
+
+_preview: _Preview | None = None
+
+
+async def look(_event: Event, place: str, source: str) -> None:
+    global _preview
+    asked = _preview = _Preview(place, source)
+    try:
+        info = await store.inspect(source)
+        answer = asked._replace(found=(info, await store.fit(info)))
+    except LlamatabError as error:
+        answer = asked._replace(error=str(error))
+    if _preview is asked:
+        _preview = answer
+        ui.focus("model-preview")
+
+
+async def _look_at_typed(event: Event) -> None:
+    source = event.form["source"].strip()
+    # What the hub's "copy name" button gives.
+    is_repository = source.count("/") == 1 and "." not in source.partition("/")[0]
+    is_repository = is_repository and not source.startswith(("hf:", "/"))
+    await look(event, "address", f"hf:{source}" if is_repository else source)
+
+
+async def _download(event: Event, source: str) -> None:
+    await library.download(event, source)
+    _close(event)
+    ui.focus("screen")
+
+
+def _close(_event: Event) -> None:
+    global _preview
+    _preview = None
+
+
+async def add_files(event: Event) -> None:
+    """Copy picked or dropped GGUF files into the store."""
+    if not event.files:
+        return
+    screens.go("models")
+    try:
+        with library.working(f"Copying {event.files[0].name}") as report:
+            added = await store.download(list(event.files), report)
+    finally:
+        await library.refresh()
+    if added.info and (fit := await store.fit(added.info)).verdict != "fits":
+        ui.toast(fit.message, tone=_TONES[fit.verdict])
+    else:
+        ui.toast(f"Added {added.name}.", tone="ok")
+
+
+def preview(place: str) -> Child:
+    """What the header says about the source that was chosen at `place`."""
+    if not _preview or _preview.place != place:
+        return None
+    content: Child = h.p("Reading its header…", class_="muted", role="status")
+    if _preview.error:
+        content = notice(_preview.error, button("Close", _close), tone="error")
+    elif _preview.found:
+        info, fit = _preview.found
+        label = "Download anyway" if fit.verdict == "too large" else "Download"
+        content = [
+            h.div(h.h3(info.name), h.p(facts.summary(info, info.size), class_="muted small")),
+            facts.table(info),
+            notice(fit.message, tone=_TONES[fit.verdict]),
+            h.div(
+                button(label, call(_download, _preview.source), kind="primary", symbol="download"),
+                button("Close", _close, kind="quiet"),
+                class_="row",
+            ),
+        ]
+    return h.div(content, id="model-preview", class_="model-preview stack", tabindex=-1)
+
+
+def offer(title: str, about: str, source: str, place: str) -> Html:
+    """A row for a model that is not here yet."""
+    return h.li(
+        h.div(
+            h.div(h.strong(title), h.p(about, class_="muted small"), class_="model-title"),
+            button("Get", call(look, place, source), aria_label=f"Get {title}"),
+            class_="model-head",
+        ),
+        preview(place),
+    )
+
+
+def view() -> Html:
+    address = h.input(
+        name="source",
+        required=True,
+        placeholder="hf:owner/repo:Q4_K_M",
+        spellcheck=False,
+        autocapitalize="off",
+    )
+    return join(
+        section(
+            "Add a model",
+            h.form(
+                field("Link to a GGUF file, or a Hugging Face repository", address),
+                button("Inspect"),
+                on_submit=_look_at_typed,
+                class_="model-query",
+            ),
+            preview("address"),
+            h.div(
+                file_button("Choose GGUF files", add_files, accept=".gguf"),
+                h.p(
+                    "or drop them here: all the shards, with any projector, LoRA or draft model.",
+                    class_="hint",
+                ),
+                class_="dropzone",
+            ),
+        ),
+        section(
+            "Suggested models",
+            h.ul(
+                (
+                    offer(
+                        item.title, f"{size(item.size)} · {item.summary}", item.source, item.title
+                    )
+                    for item in CATALOGUE
+                ),
+                class_="model-offers",
+            ),
+            hint="From Hugging Face. Before a download, you see the licence and whether it fits.",
+        ),
+    )

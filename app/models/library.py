@@ -1,0 +1,253 @@
+"""What is on this device: stored, partial and loaded models, and the space that they use."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from llamatab import store
+from llamatab.progress import OnProgress, Progress
+
+from .. import notices, screens, session, ui
+from ..actions import Event, call
+from ..html import Child, Html, h, join
+from ..state import state
+from ..widgets import Tone, badge, button, empty, notice, progress, section, size
+from . import benchmark, facts, settings
+
+_POLL_SECONDS = 0.4
+_STATES: dict[str, tuple[str, Tone | None]] = {
+    "ready": ("Stored", None),
+    "available": ("Not downloaded", None),
+    "downloading": ("Downloading", "info"),
+    "paused": ("Paused", "warn"),
+    "failed": ("Failed", "error"),
+    "evicted": ("Removed by the browser", "warn"),
+}
+
+
+class _Shown:
+    def __init__(self) -> None:
+        self.entries: list[store.StoredModel] = []
+        self.space: store.Space | None = None
+        self.work: dict[str, Progress] = {}
+        """Copies and checks under way, by what they are called on the page."""
+        self.watcher: asyncio.Task[None] | None = None
+
+
+_shown = _Shown()
+
+
+async def refresh() -> None:
+    """Read the store again, and go on doing so while anything in it is changing."""
+    await _read()
+    if not _shown.watcher or _shown.watcher.done():
+        _shown.watcher = ui.spawn(_watch())
+
+
+async def _read() -> None:
+    before = {entry.name: entry.state for entry in _shown.entries}
+    offered = [entry for entry in await store.available() if entry.state == "available"]
+    _shown.entries = sorted(await store.list() + offered, key=lambda entry: entry.name.casefold())
+    _shown.space = await store.space()
+    if before != {entry.name: entry.state for entry in _shown.entries}:
+        await settings.load()
+        await benchmark.load()
+        await session.refresh_choices()
+    for entry in _shown.entries:
+        if before.get(entry.name) == "downloading" and state.screen != "models":
+            if entry.state == "ready":
+                ui.toast(
+                    f"{entry.name} is ready.", tone="ok", button=("Use", call(use, entry.name))
+                )
+            elif entry.error:
+                ui.toast(entry.error, tone="error")
+    ui.refresh()
+
+
+async def _watch() -> None:
+    while state.loading or any(entry.state == "downloading" for entry in _shown.entries):
+        await asyncio.sleep(_POLL_SECONDS)
+        await _read()
+
+
+@contextmanager
+def working(label: str) -> Iterator[OnProgress]:
+    """Show a progress bar above the list for as long as the block runs."""
+
+    def report(reached: Progress) -> None:
+        _shown.work[label] = reached
+        ui.refresh()
+
+    report(Progress("verify", 0, 0))
+    try:
+        yield report
+    finally:
+        _shown.work.pop(label, None)
+
+
+async def download(_event: Event, source: str) -> None:
+    await store.start(source)
+    notices.withdraw("evicted")
+    await refresh()
+
+
+async def use(_event: Event, name: str) -> None:
+    screens.go("chat")
+    await session.use(name)
+
+
+async def _unload(_event: Event) -> None:
+    await session.unload()
+
+
+async def _pause(_event: Event, name: str) -> None:
+    await store.pause(name)
+    await refresh()
+
+
+async def _delete(_event: Event, name: str) -> None:
+    if state.source == name:
+        await session.unload()
+    try:
+        await store.delete(name)
+    finally:
+        await refresh()
+
+
+async def _verify(_event: Event, name: str) -> None:
+    try:
+        with working(f"Verifying {name}") as report:
+            await store.verify(name, report)
+        ui.toast(f"{name} is intact.", tone="ok")
+    finally:
+        await refresh()
+
+
+async def _save(_event: Event, name: str) -> None:
+    for file_name, blob in (await store.read_files(name)).items():
+        ui.save_file(file_name, blob)
+
+
+def view() -> Html:
+    rows = [_row(entry) for entry in _shown.entries]
+    return section(
+        "On this device",
+        _space(),
+        [
+            h.div(h.p(label, class_="small"), progress(label, reached.fraction))
+            for label, reached in _shown.work.items()
+        ],
+        h.ul(rows, class_="model-list")
+        if rows
+        else empty("No models yet", "Choose one below, or add a GGUF file from your disk."),
+    )
+
+
+def _space() -> Html:
+    space = _shown.space
+    if space is None:
+        return notice(store.MEMORY_NOTICE, tone="warn")
+    keeping = (
+        "The browser has agreed to keep them."
+        if space.persistent
+        else "The browser may remove them when the disk runs low."
+    )
+    models = size(sum(entry.stored for entry in _shown.entries))
+    return h.p(
+        f"Models use {models}, and about {size(space.free)} is free. {keeping}", class_="hint"
+    )
+
+
+def _row(entry: store.StoredModel) -> Html:
+    loaded = state.source == entry.name and state.model
+    label, tone = _STATES[entry.state]
+    status = badge(f"Loaded on {loaded.device.upper()}", "ok") if loaded else badge(label, tone)
+    return h.li(
+        h.div(
+            h.div(
+                h.div(h.h3(entry.name), status, class_="row"),
+                h.p(facts.summary(entry.info, entry.size), class_="muted small"),
+                class_="model-title",
+            ),
+            h.div(_buttons(entry, bool(loaded)), class_="row"),
+            class_="model-head",
+        ),
+        entry.state in ("downloading", "paused", "failed") and _progress(entry),
+        entry.error and notice(entry.error, tone="error"),
+        entry.state == "ready" and _details(entry),
+        id=f"model-{entry.name.encode().hex()}",
+        class_="card",
+        aria_label=entry.name,
+    )
+
+
+def _buttons(entry: store.StoredModel, loaded: bool) -> Child:
+    name = entry.name
+    if entry.state == "downloading":
+        return not entry.in_other_tab and [
+            entry.source and button("Pause", call(_pause, name), symbol="pause"),
+            _delete_button(entry, "Cancel"),
+        ]
+    if entry.state == "available":
+        if (entry.source or "").startswith(("mlc:", "server:")):
+            return button("Use", call(use, name))
+        return button("Download", call(download, name), symbol="download")
+    if entry.state == "ready":
+        main = (
+            button("Unload", _unload, disabled=state.busy)
+            if loaded
+            else _can_chat(entry) and button("Use", call(use, name), kind="primary")
+        )
+    else:
+        again = {"paused": "Resume", "failed": "Retry", "evicted": "Download again"}[entry.state]
+        main = bool(entry.source) and button(again, call(download, name), symbol="download")
+    return [main, _delete_button(entry, "Delete", disabled=loaded and state.busy)]
+
+
+def _delete_button(entry: store.StoredModel, label: str, *, disabled: bool = False) -> Html:
+    question = f"Remove {size(entry.stored)} of {entry.name} from this device?"
+    return button(
+        label,
+        call(_delete, entry.name),
+        kind="danger",
+        disabled=disabled,
+        data_confirm=question if entry.stored else None,
+    )
+
+
+def _can_chat(entry: store.StoredModel) -> bool:
+    return bool(entry.info and entry.info.kind == "model")
+
+
+def _progress(entry: store.StoredModel) -> Html:
+    words = [f"{size(entry.stored)} of {size(entry.size)}" if entry.size else size(entry.stored)]
+    if entry.in_other_tab:
+        words.append("in another tab")
+    if entry.size and (seconds := entry.seconds_left) is not None:
+        left = f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+        words += [f"{size(entry.speed)}/s", f"{left} left"]
+    fraction = Progress("download", entry.stored, entry.size).fraction
+    return join(
+        progress(f"Download of {entry.name}", fraction),
+        h.p(" · ".join(words), class_="muted small"),
+    )
+
+
+def _details(entry: store.StoredModel) -> Html:
+    chats = _can_chat(entry)
+    return h.details(
+        h.summary("Details and settings"),
+        h.div(
+            entry.info and facts.table(entry.info),
+            entry.source and h.p(f"From {entry.source.partition('?')[0]}", class_="hint"),
+            h.div(
+                button("Verify", call(_verify, entry.name), symbol="check"),
+                button("Save to disk", call(_save, entry.name), symbol="download"),
+                chats and benchmark.start_button(entry.name),
+                class_="row",
+            ),
+            benchmark.results(entry.name),
+            chats and settings.form(entry, _shown.entries),
+            class_="stack",
+        ),
+    )

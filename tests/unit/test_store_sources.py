@@ -1,0 +1,81 @@
+"""Reading sources and file names, and where the access token may go."""
+
+from urllib.parse import unquote
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from llamatab.store import hub
+from llamatab.store.catalogue import CATALOGUE
+from llamatab.store.hub import Reference
+from llamatab.store.jobs import Speed
+from llamatab.store.records import disk_name
+from llamatab.store.web import HUB_URL, HubSettings, Web
+
+MIRROR = "https://mirror.example/hub"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("hf:a/b", Reference("a/b")),
+        ("hf:a/b.c-d:q4_0", Reference("a/b.c-d", "q4_0")),
+        (f"{HUB_URL}/a/b/", Reference("a/b")),
+        (f"{HUB_URL}/a/b/tree/v2", Reference("a/b", "", "v2")),
+        (f"{HUB_URL}/a/b/blob/main/x/m%20n.gguf#top", Reference("a/b", "x/m n.gguf")),
+        (f"{HUB_URL}/a/b?show_file_info=m.gguf", Reference("a/b", "m.gguf")),
+        ("https://hf.co/a/b/resolve/main/m.gguf?download=true", Reference("a/b", "m.gguf")),
+        (f"{MIRROR}/a/b/resolve/refs%2Fpr%2F1/m.gguf", Reference("a/b", "m.gguf", "refs/pr/1")),
+        (f"{MIRROR}/models/m.gguf", None),
+        (f"{HUB_URL}/datasets/a/b/resolve/main/m.gguf", None),
+        (f"{HUB_URL}.example/a/b", None),
+    ],
+)
+def test_sources_on_the_hub(source, expected):
+    assert hub.parse(source, MIRROR) == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("Qwen3-0.6B-Q8_0.gguf", "Q8_0"),
+        ("qwen2.5-coder-1.5b-instruct-q4_k_m.gguf", "Q4_K_M"),
+        ("model.IQ4_XS.gguf", "IQ4_XS"),
+        ("Qwen3-4B-UD-Q4_K_XL.gguf", "UD-Q4_K_XL"),
+        ("BF16/model-00002-of-00003.gguf", "BF16"),
+        ("model-fp16.gguf", "F16"),
+        ("QwQ-32B.gguf", ""),
+    ],
+)
+def test_quantisations_in_file_names(path, expected):
+    assert hub.quantization_of(path) == expected
+
+
+def test_every_catalogue_entry_is_a_source_on_the_hub():
+    assert all(hub.parse(entry.source, HUB_URL).choice for entry in CATALOGUE)
+
+
+def test_the_token_goes_only_to_the_endpoint_it_was_given_with():
+    web = Web(None, HubSettings(MIRROR, "secret"))
+    assert web.headers_for(f"{MIRROR}/a/b") == {"Authorization": "Bearer secret"}
+    for url in (f"{HUB_URL}/a/b", f"{MIRROR}2/a", "https://mirror.example.org/hub/a"):
+        assert web.headers_for(url) == {}
+
+
+@settings(derandomize=True, database=None)
+@given(st.text(min_size=1) | st.sampled_from([".", "..", "../x", "a%"]))
+def test_any_name_makes_its_own_harmless_file_name(name):
+    escaped = disk_name(name)
+    assert unquote(escaped) == name
+    assert not set(escaped) & set("/\\")
+    assert not escaped.startswith(".")
+
+
+def test_speed_follows_the_last_seconds_and_falls_in_a_stall():
+    speed = Speed()
+    assert speed.at(0) == 0
+    for second in range(21):
+        speed.add(second, 1000 * min(second, 10) + 10 * max(second - 10, 0))
+    assert speed.at(20) == 10
+    assert speed.at(80) < 1
