@@ -103,6 +103,7 @@ async def erase(_event: Event) -> None:
         raise LlamatabError("A reply or an import is running. Stop it before you erase.")
     summaries = await state.history.summaries()
     await state.history.clear()
+    await llamatab.store.configure_hub()  # Forgets the access token.
     for summary in summaries:
         await llamatab.drop_kv_cache(summary.id)
     # Each part of the app holds its own settings in memory, and only a restart forgets them all.

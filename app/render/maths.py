@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _LONGEST_FORMULA = 4000
+_DEEPEST = 60
 # The converter passes on links, styles and markup from its input, so only these are kept.
 _TAGS = re.compile(
     "math|m(enclose|frac|i|n|o|over|padded|phantom|root|row|space|sqrt|style|sub|subsup|sup"
@@ -36,7 +37,11 @@ def formula(source: str, *, block: bool) -> Html:
     return h.span(markup, class_="maths-block", tabindex=0, dir="ltr") if block else markup
 
 
-def _markup(node: Element) -> Html:
+def _markup(node: Element, depth: int = 0) -> Html:
+    if depth > _DEEPEST:
+        raise RecursionError
     attributes = {name: value for name, value in node.attrib.items() if _ATTRIBUTES.fullmatch(name)}
     tag = node.tag if _TAGS.fullmatch(node.tag) else "mrow"
-    return element(tag, unescape(node.text or ""), map(_markup, node), **attributes)
+    return element(
+        tag, unescape(node.text or ""), [_markup(child, depth + 1) for child in node], **attributes
+    )

@@ -4,11 +4,13 @@ import re
 
 from ..html import Html, h, join
 from . import wheels
+from .code import code_block
 
 # Text without any of these reads the same as Markdown, so a plain chat never loads the parser.
 _MARKUP = re.compile(
     r"[*_`~|\\$\[<&\r\0]|://|^[^\S\n]|[^\S\n]\n|^(?:[-+=#>]|\d+[.)])", re.MULTILINE
 )
+_OPENING_FENCE = re.compile(r"\n*(```+)([\w+#.-]*)\n")
 
 
 async def prepare(text: str) -> bool:
@@ -46,6 +48,9 @@ class Stream:
         if not text.startswith(self._closed_text):
             self.closed, self._closed_text, self._checked = [], "", 0
         start = len(self._closed_text)
+        if (fence := _OPENING_FENCE.match(text, start)) and text.find(fence[1], fence.end()) < 0:
+            # The longest blocks are code, and until its fence closes there is nothing to parse.
+            return code_block(text[fence.end() :], fence[2], growing=True)
         # A line that is still being written may yet turn out to continue the block above it.
         lines_end = text.rfind("\n") + 1
         if lines_end > self._checked:

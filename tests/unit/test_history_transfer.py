@@ -148,6 +148,7 @@ SAVED_AS = {
     "blank-lines": lambda text: ("\n \n" + text.replace("\n", "\n\n")).encode(),
     "json": lambda text: json.dumps(values_of(text), indent=2).encode(),
     "one-line": lambda text: json.dumps(values_of(text), ensure_ascii=False).encode(),
+    "sorted-keys": lambda text: json.dumps(values_of(text), sort_keys=True).encode(),
     "json-lines": lambda text: "\n".join(map(json.dumps, values_of(text))).encode(),
     "zip": lambda text: zipped(**{"a/b.json": text.encode("utf-16"), "__MACOSX/a/._b.json": "\0"}),
 }
@@ -233,8 +234,8 @@ def test_a_lost_session_line_does_not_join_two_chats():
         (b"", "empty"),
         (b"<html></html>", "line 1: it is not valid JSON"),
         (b"\x89PNG\r\n\x1a\n\0\0\xff", "No conversation"),
-        (b"[" * 200_000, "nested more than 100"),
-        (b'{"a":' * 200_000, "nested more than 100"),
+        (b"[" * 200_000, "nested more than 64"),
+        (b'{"a":' * 200_000, "nested more than 64"),
         (b"{}\n" * 2_000_000, "known format"),
         (zipped(**{"a.txt": "x"}), "no .json"),
         (zipped(**{"a.json": HELLO})[:-30], "damaged or incomplete"),
@@ -244,6 +245,15 @@ def test_a_lost_session_line_does_not_join_two_chats():
 def test_a_file_without_conversations_is_refused(data, words):
     with pytest.raises(FormatError, match=words):
         read_export(data)
+
+
+def test_the_nesting_limit_is_exact_and_ignores_brackets_in_text():
+    def nested(depth):
+        text = '"\\"' + "[" * 99 + '"'
+        return (HELLO % "a")[:-1] + ', "x": ' + "[" * (depth - 1) + text + "]" * (depth - 1) + "}"
+
+    chats, problems = read(nested(65) + "\n" + nested(64))
+    assert (len(chats), problems) == (1, ["line 1: it is nested more than 64 levels deep."])
 
 
 def test_limits_are_above_a_real_export_and_are_stated(monkeypatch):

@@ -142,6 +142,16 @@ def test_a_stream_parses_only_its_last_block(monkeypatch):
     assert seen == ["The *end*\nmore"]
 
 
+def test_an_open_code_block_streams_without_the_parser(monkeypatch):
+    stream, text = render.Stream(), "Here:\n\n```py\n"
+    stream.feed(text)
+    with monkeypatch.context() as patch:
+        patch.setattr(parser, "_blocks", None)
+        assert "<code>a &lt; 1\n\nb</code>" in stream.feed(text + "a < 1\n\nb")
+    stream.feed(text + "a < 1\n\nb\n```\nDone\n")
+    assert 'class="o"' in stream.closed[-1]
+
+
 def pdf(words="", password=None):
     writer = PdfWriter()
     page = writer.add_blank_page(200, 200)

@@ -71,13 +71,15 @@ async def import_file(
     `on_progress` hears how many bytes have been read, and of how many.
     """
     result = Imported()
+    known = {summary.id for summary in await history.summaries()}
     with history.batch():
         for item in _items(data, result.problems, on_progress):
             try:
                 if isinstance(item, Setting):
                     await _add_setting(history, item, result)
                 else:
-                    await _add_chat(history, item, result)
+                    await (_merge_chat if item.id in known else _add_chat)(history, item, result)
+                    known.add(item.id)
             except FormatError as error:
                 name = item.key if isinstance(item, Setting) else item.title
                 result.problems.append(Problem(repr(name), str(error)))
@@ -118,12 +120,13 @@ def _items(
 
 
 async def _add_chat(history: History, chat: Conversation, result: Imported) -> None:
-    stored = Conversation(id=chat.id)
-    if not await history.refresh(stored):
-        await history.save(chat)
-        result.added += 1
-        result.has_code |= holds_code(chat.settings)
-        return
+    await history.save(chat)
+    result.added += 1
+    result.has_code |= holds_code(chat.settings)
+
+
+async def _merge_chat(history: History, chat: Conversation, result: Imported) -> None:
+    stored = await history.load(chat.id)
     newer = {
         message.id: message
         for message in chat

@@ -16,7 +16,9 @@ _REASONING_REACH = 8
 
 def read(record: Json, draft: Draft) -> Conversation:
     thoughts: dict[str | None, str] = {}
-    for number, (node, entry) in enumerate(field(record, "mapping", dict).items(), 1):
+    mapping = field(record, "mapping", dict)
+    for number, node in enumerate(_reading_order(mapping), 1):
+        entry = mapping[node]
         with draft.reading(number):
             draft.link(node, field(entry, "parent", str, "") or None)
             if not (source := field(entry, "message", dict, {})):
@@ -36,6 +38,20 @@ def read(record: Json, draft: Draft) -> Conversation:
         leaf=field(record, "current_node", str, ""),
         created=seconds(record.get("create_time")),
     )
+
+
+def _reading_order(mapping: Json) -> list[str]:
+    """Depth first, whatever the order of the keys, for it dates the messages that have no time."""
+    entries = {node: entry for node, entry in mapping.items() if isinstance(entry, dict)}
+    pending = [node for node, entry in entries.items() if not entry.get("parent")]
+    ordered: dict[str, None] = {}
+    while pending:
+        node = pending.pop()
+        if isinstance(node, str) and node in entries and node not in ordered:
+            ordered[node] = None
+            children = entries[node].get("children")
+            pending += children[::-1] if isinstance(children, list) else []
+    return list(ordered | dict.fromkeys(mapping))
 
 
 def _message(source: Json, content: Json) -> Message | None:

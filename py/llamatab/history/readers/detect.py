@@ -13,7 +13,7 @@ from ...errors import FormatError
 from . import chatgpt, linear, llamacpp, native
 from .draft import Draft
 from .native import Setting
-from .scanner import MAX_DEPTH, Record, Report, Scanner
+from .scanner import Record, Report, Scanner
 
 MAX_JSON_BYTES = 2_000_000_000
 KNOWN = "llamatab, OpenAI, ShareGPT, ChatGPT or llama.cpp's web UI"
@@ -82,8 +82,6 @@ def _read_json(file: IO[bytes], report: Report) -> Iterator[Item]:
             yield _read(record.value, Draft(_within(record.place, report)))
         except FormatError as error:
             report(record.place, str(error))
-        except RecursionError:
-            report(record.place, f"it is nested more than {MAX_DEPTH} levels deep")
 
 
 def _gathered(records: Iterable[Record]) -> Iterator[Record]:

@@ -1,6 +1,5 @@
 """The formats without branches: OpenAI's and ShareGPT's."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,6 +8,7 @@ from ...conversation import Conversation, Message
 from ...conversation.message import Json, Role, split_parts
 from ...errors import FormatError, OptionError
 from ..records import field, tool_call
+from . import nesting
 from .draft import Draft
 
 _ROLES: dict[str, Role] = {
@@ -86,9 +86,9 @@ def _sharegpt(entry: Json, call_id: str) -> Message:
     if speaker != "function_call":
         return Message(role=role_of(speaker), text=text, created=0.0)
     try:
-        parsed = json.loads(text)
+        parsed = nesting.loads(text)
         listed = parsed if isinstance(parsed, list) else [parsed]
         calls = tuple(tool_call(call, f"{call_id}_{i}") for i, call in enumerate(listed))
-    except (ValueError, RecursionError, FormatError):
+    except (ValueError, FormatError):
         return Message(role="assistant", text=text, created=0.0)
     return Message(role="assistant", tool_calls=calls, created=0.0)

@@ -1,6 +1,5 @@
 """Conversations from llama.cpp's web UI."""
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,6 +8,7 @@ from ...conversation import Attachment, Conversation, Message
 from ...conversation.message import Json, split_parts
 from ...errors import FormatError
 from ..records import as_object, field, seconds
+from . import nesting
 from .draft import Draft
 from .linear import openai
 
@@ -38,8 +38,8 @@ def read(session: Json, entries: list[Json], draft: Draft) -> Conversation:
 def _message(entry: Json, node: str, report: Callable[[str], None]) -> Message:
     calls = entry.get("toolCalls") or []
     try:
-        calls = json.loads(calls) if isinstance(calls, str) else calls
-    except (ValueError, RecursionError):
+        calls = nesting.loads(calls) if isinstance(calls, str) else calls
+    except ValueError:
         raise FormatError('"toolCalls" is not valid JSON') from None
     as_openai = {
         "role": entry.get("role"),

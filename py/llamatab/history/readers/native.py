@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 from ...conversation import Conversation
 from ...conversation.message import Json
-from ...errors import FormatError
 from .. import records
 from ..code import unapproved
 from ..records import field
 from .draft import Draft
-from .scanner import MAX_DEPTH
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,6 @@ class Setting:
 
 def read(record: Json, draft: Draft) -> Conversation | Setting:
     records.check_version(record, "it")
-    _check_depth(record)
     record = unapproved(record)
     if record.get("type") == "record":
         kind = records.check_name(record.get("kind"), "its kind")
@@ -37,17 +34,3 @@ def read(record: Json, draft: Draft) -> Conversation | Setting:
             draft.messages[node] = records.read_message(entry)
     chat.restore(draft.linked(), draft.visible(field(record, "leaf", str, "")))
     return chat
-
-
-def _check_depth(record: Json) -> None:
-    level: list[object] = [record]
-    for _ in range(MAX_DEPTH):
-        level = [
-            child
-            for parent in level
-            if isinstance(parent, dict | list)
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
-    if level:
-        raise FormatError(f"it is nested more than {MAX_DEPTH} levels deep")

@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from . import nesting
+
 MAX_RECORD_CHARACTERS = 200_000_000
-MAX_DEPTH = 100
 
 _CHUNK = 1 << 20
 # An error this near the end of the buffer may only mean that a number or an escape was cut.
 _LONGEST_TOKEN = 16
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_DECODER = json.JSONDecoder(parse_constant=lambda name: None)
 
 Report = Callable[[str, str], None]
 """Takes the place of a problem, and what it is."""
@@ -76,9 +76,7 @@ class Scanner:
     def _value(self) -> object:
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._buffer, self._position)
-            except RecursionError:
-                raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
+                value, end = nesting.decode(self._buffer, self._position)
             except json.JSONDecodeError as error:
                 cut = error.pos >= len(self._buffer) - _LONGEST_TOKEN or "Unterminated" in error.msg
                 if cut and len(self._buffer) - self._position > MAX_RECORD_CHARACTERS:
