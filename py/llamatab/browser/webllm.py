@@ -55,6 +55,7 @@ async def prebuilt_models() -> list[dict[str, Any]]:
 async def load(record: Mapping[str, Any], on_progress: Callable[[bool, float], None]) -> Runtime:
     """Load the model of a web-llm record. Progress is (downloading, fraction of the weights)."""
     module = await assets.import_js(_MODULE)
+    await assets.import_js("gpu/nudge.js")
     listener = create_proxy(lambda it: on_progress(it.text.startswith("Fetching"), it.progress))
     config = {"appConfig": {"model_list": [dict(record)], "cacheBackend": "opfs"}}
     engine = module.MLCEngine.new(to_js(config | {"initProgressCallback": listener}))
