@@ -380,6 +380,14 @@ async def test_imported_code_awaits_approval_and_secrets_stay_behind():
     assert history.may_run({"source": "typed here"})
 
 
+def test_settings_that_would_download_a_file_are_dropped_and_reported():
+    kept = {"n_ctx": 512, "mmproj": "stored", "chat_template": "</s>"}
+    load = {**kept, "lora_path": [["https://example.com/a.gguf", 1]], "draft_model": "hf:a/b"}
+    (chat,), problems = read(write_export(Conversation(settings={"load": load})))
+    assert chat.settings == {"load": kept}
+    assert ["would download" in problem for problem in problems] == [True, True]
+
+
 async def test_one_chat_is_exported_with_only_the_code_that_it_uses():
     store, elsewhere = await history.open(), await history.open()
     chat = store.new(settings={"processors": ["used"]})
