@@ -21,7 +21,8 @@ const colours = cm.HighlightStyle.define([
 ]);
 
 const theme = EditorView.theme({
-  "&": { height: "100%", fontSize: "var(--code-size)" },
+  "&": { maxHeight: "48vh", fontSize: "var(--code-size)" },
+  ".cm-content, .cm-gutter": { minHeight: "9rem" },
   "&.cm-focused": { outline: "none" },
   ".cm-scroller": { fontFamily: "var(--mono)", lineHeight: "1.55" },
   ".cm-cursor": { borderLeftColor: "var(--text)" },
@@ -31,6 +32,17 @@ const theme = EditorView.theme({
   ".cm-tooltip, .cm-panels": { background: "var(--surface)", color: "var(--text)" },
   ".cm-button, .cm-textfield": { background: "var(--sunken)" },
   ".cm-line.cm-error": { background: "var(--error-soft)", boxShadow: "inset 3px 0 var(--error)" },
+});
+
+// When typing replaces several lines, Chromium writes a style attribute that the page forbids.
+const replaceLinesOurselves = EditorView.domEventHandlers({
+  beforeinput({ inputType, data }, view) {
+    const { from, to } = view.state.selection.main;
+    const severalLines = view.state.doc.lineAt(from).to < to;
+    if (inputType !== "insertText" || !data || !severalLines || view.state.readOnly) return false;
+    view.dispatch(view.state.replaceSelection(data), { userEvent: "input.type" });
+    return true;
+  },
 });
 
 /** @param {HTMLElement & {value?: string}} element */
@@ -59,6 +71,7 @@ export function mount(element) {
       cm.python(),
       cm.syntaxHighlighting(colours),
       theme,
+      replaceLinesOurselves,
       given.of(fromPython()),
       EditorView.updateListener.of(({ docChanged, state }) => {
         if (!docChanged) return;

@@ -1,0 +1,57 @@
+"""Decode speed with a NumPy processor and with the token view's recording, beside neither."""
+
+from tests.bench.rows import Row
+from tests.support.browser import MODEL
+
+SET_UP = """
+import llamatab
+from llamatab.browser import assets
+from llamatab.processors import Trace
+
+await assets.require("numpy")
+import numpy as np
+
+model = await llamatab.load({model!r}, device="cpu")
+bias = np.linspace(0, 1e-3, len(model.vocab), dtype=np.float32)
+
+def nudge(input_ids, scores):  # reads and writes every logit, and leaves the text as it is
+    return scores + bias
+
+async def speed(processor, record):
+    reply = await model.create_chat_completion(
+        [dict(role="user", content="Write a long story about a lighthouse keeper.")],
+        max_tokens=24,
+        temperature=0,
+        logits_processor=[nudge] * processor,
+        trace=Trace() if record else None,
+    )
+    return reply["timings"]["predicted_per_second"]
+
+await speed(True, True)
+"""
+
+# The differences are a few percent, so many short turns beat a few long ones.
+TURNS_PER_ROUND = 7
+CASES = {
+    "plain": "False, False",
+    "processor": "True, False",
+    "recording": "False, True",
+    "both": "True, True",
+}
+
+
+def run(bench):
+    harness = bench.harness()
+    harness.run(SET_UP.format(model=MODEL))
+    speeds = {name: [] for name in CASES}
+    names = list(CASES)
+    for _ in range(bench.rounds * TURNS_PER_ROUND):
+        for name in names:
+            speeds[name].append(harness.run(f"await speed({CASES[name]})"))
+        names.append(names.pop(0))
+    for work, ours, peer_name, peer, least in (
+        ("Decode with a NumPy processor", "processor", "no processor", "plain", 0.97),
+        ("Decode while recording tokens", "recording", "no recording", "plain", 0.95),
+        ("Decode while recording a processor", "both", "the processor alone", "processor", 0.95),
+    ):
+        yield Row(work, "tokens/s", speeds[ours], peer_name, speeds[peer], at_least=least)
