@@ -32,10 +32,10 @@ function ask(worker, name, argument) {
   });
 }
 
-/** The same choice that the library makes when it loads a model. */
-function engineBuild() {
-  const declaresMemory64 = Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 5, 3, 1, 4, 0);
-  return "Suspending" in WebAssembly && WebAssembly.validate(declaresMemory64) ? "main" : "compat";
+/** The build of the engine that this browser will load. */
+async function engineBuild() {
+  const { jspi, memory64 } = (await import("./engine/bridge.js")).features();
+  return jspi && memory64 ? "main" : "compat";
 }
 
 /** @returns {Promise<ServiceWorkerRegistration | undefined>} once active; nothing if it cannot be */
@@ -103,7 +103,11 @@ export async function startOffline(onState = () => {}) {
     const worker = registration?.active;
     if (!worker) return;
     /** @returns {Promise<{path: string, size: number}[] | false>} */
-    const missing = () => ask(worker, "missing", engineBuild());
+    const missing = () =>
+      engineBuild().then(
+        (build) => ask(worker, "missing", build),
+        () => false,
+      );
     const files = (await missing()) || [];
     const total = files.reduce((sum, { size }) => sum + size, 0);
     let done = 0;

@@ -9,6 +9,8 @@ from llamatab.site.testing import launch_options
 from tests.support.browser import Harness
 from tests.support.hosting import Host, make_site
 
+pytest_plugins = ["tests.support.chat_page"]
+
 
 @pytest.fixture(scope="session")
 def site(tmp_path_factory):

@@ -31,13 +31,15 @@ def install_browsers():
         "chromium": find_chromium(),
         "firefox-esr": shutil.which("firefox-esr") or shutil.which("firefox"),
         "mesa-vulkan-drivers": any(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")),
+        "webkit2gtk-driver": shutil.which("WebKitWebDriver"),
+        "xvfb": shutil.which("Xvfb"),
     }
     missing = [package for package, found in present.items() if not found]
     if missing and shutil.which("apt-get") and os.geteuid() == 0:
         _run("apt-get", "update", "-q")
         _run("apt-get", "install", "-qy", "--no-install-recommends", *missing)
     elif others := [package for package in missing if package != "chromium"]:
-        print(f"The Firefox tests will fail until you install {' and '.join(others)}.")
+        print(f"The tests of other browsers will fail until you install {', '.join(others)}.")
     if not find_chromium():
         _run(sys.executable, "-m", "playwright", "install", "chromium")
 

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Page, sync_playwright
 
+from llamatab.errors import LlamatabError
 from llamatab.site.server import SiteServer
 
 _QUIET = [
@@ -44,8 +45,7 @@ class Chat:
 
     def wait_for_python(self) -> None:
         """Waits through any reload, such as the one that gains isolation."""
-        self.page.locator("#starting").wait_for(state="detached", timeout=self._timeout)
-        self.run_python("None")
+        self.page.locator("#topbar h1").wait_for(state="attached", timeout=self._timeout)
 
     def wait_until_ready_offline(self) -> None:
         self.page.get_by_text("Ready offline").first.wait_for(
@@ -58,12 +58,14 @@ class Chat:
 
     def ask(self, text: str) -> str:
         """Sends a message as a user would, and returns the text of the whole reply."""
-        replies = self.page.locator("article[data-role=assistant]")
-        reply = replies.nth(replies.count())
+        finished = self.page.locator("article[data-role=assistant]:not([aria-busy=true])")
+        reply, failure = finished.nth(finished.count()), self.page.get_by_role("alert")
         self.page.get_by_role("textbox", name="Message", exact=True).fill(text)
         self.page.get_by_role("button", name="Send", exact=True).click()
-        expect(reply).not_to_have_attribute("aria-busy", "true", timeout=self._timeout)
-        return reply.locator(".markdown").last.inner_text()
+        reply.or_(failure).first.wait_for(timeout=self._timeout)
+        if failure.count():
+            raise LlamatabError(f"The app shows an error: {failure.first.inner_text()}")
+        return reply.inner_text()
 
 
 @contextlib.contextmanager
