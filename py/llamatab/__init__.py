@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .progress import Progress
     from .store import inspect
     from .stream import Stream
+    from .tools import Toolbox
 
 __all__ = [
     "ContextOverflowError",
@@ -40,6 +41,7 @@ __all__ = [
     "Progress",
     "StorageError",
     "Stream",
+    "Toolbox",
     "UnsupportedError",
     "drop_kv_cache",
     "gpu_adapter",
@@ -59,6 +61,7 @@ _DEFINED_IN = {
     "Model": "model:Model",
     "Progress": "progress:Progress",
     "Stream": "stream:Stream",
+    "Toolbox": "tools:Toolbox",
     "drop_kv_cache": "engines.llamacpp.kv_cache:drop_kv_cache",
     "gpu_adapter": "engines.device:adapter",
     "inspect": "store:inspect",

@@ -58,16 +58,19 @@ export class Bridge {
   load(blobs, extras, params, { compat, ...build }) {
     return this.#inTurn(async () => {
       const folder = `runtime/${compat ? "wllama-compat" : "wllama"}`;
-      const [{ Wllama }, hooks, plugin] = await Promise.all([
+      const [{ Wllama }, ...scripts] = await Promise.all([
         import(new URL("runtime/wllama/index.js", site).href),
+        fetchText("gpu/nudge.js"),
         fetchText("engine/hooks.js"),
         fetchText(`${folder}/plugin.js`),
       ]);
       if (this.ended) return undefined;
       const config = { ...build, baseUrl: site.href, lifeline: this.#lifeline };
-      const code = `self.llamatabConfig = ${JSON.stringify(config)};\n${hooks}\n${plugin}`;
+      const code = `self.llamatabConfig = ${JSON.stringify(config)};\n${scripts.join("\n")}`;
       const wasmPath = new URL(`${folder}/wllama.wasm`, site).href;
-      const wllama = new Wllama({ default: wasmPath }, { logger: this.#logger() });
+      // wllama's own cache is not used, and would throw where storage is missing.
+      const settings = { logger: this.#logger(), cacheManager: {} };
+      const wllama = new Wllama({ default: wasmPath }, settings);
       wllama.getWorkerResources = () => ({ wasmPath, jsPath: { code }, compat });
       // wllama makes its worker and files deep inside loadModel; this is the only way in.
       /** @type {any} */ let proxy;

@@ -14,7 +14,7 @@ from ..protocol import Capabilities, Delta, Device, Finish, Hook, Json, Request
 from .infill import infill_prompt
 from .instance import Instance, launch
 from .kv_cache import KvCache
-from .load_params import supports_tools
+from .load_params import call_opener, supports_tools
 from .reply import Reply
 from .request_body import OPTIONS, request_body
 from .setup import Setup
@@ -48,7 +48,9 @@ class LlamaCpp:
                 f"{self.info.name} was trained for no more."
             )
         ranks = options.get("pooling_type") == "rank"
-        has_tools = supports_tools(self._setup.params(), self.info.chat_template)
+        params, template = self._setup.params(), self.info.chat_template
+        has_tools = supports_tools(params, template)
+        self._call_opener = call_opener(params, template)
         self.capabilities = Capabilities(
             options=OPTIONS if has_tools else OPTIONS - _TOOL_OPTIONS,
             generation=not options.get("embeddings"),
@@ -121,7 +123,7 @@ class LlamaCpp:
     ) -> AsyncGenerator[Progress | Delta | Finish, None]:
         instance = await self._running()
         body, files = self._body(request)
-        plan = reply.plan()
+        plan = reply.plan(one_call=body.get("parallel_tool_calls") is False)
         if not isinstance(request.prompt, str | None):
             plan["prompt"] = list(request.prompt)
         plain = not files and "lora_scales" not in request.options
@@ -134,12 +136,15 @@ class LlamaCpp:
                 for event in reply.events(result, instance.report["n_batch"]):
                     if isinstance(event, Finish):
                         self._kv_cache.save_soon(event.prompt_tokens + event.completion_tokens)
+                        yield event
+                        return
                     yield event
 
     def _body(self, request: Request) -> tuple[Json, list[bytes]]:
         if not isinstance(request.prompt, str | None):
             request = replace(request, prompt="a")  # the hooks put the tokens in its place
-        body, files = request_body(request, media_marker=self.instance.loaded["media_marker"])
+        marker = self.instance.loaded["media_marker"]
+        body, files = request_body(request, media_marker=marker, call_opener=self._call_opener)
         # Our sampling hook is the logit-bias sampler, which runs only if it has an entry.
         body["logit_bias"] = body.get("logit_bias") or [[0, 0.0]]
         return body | {"stream": True, "timings_per_token": True}, files

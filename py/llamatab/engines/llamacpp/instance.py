@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from ...browser import wllama
-from ...errors import ContextOverflowError, EngineError, LlamatabError, ModelError
+from ...errors import ContextOverflowError, EngineError, LlamatabError, ModelError, OptionError
 from ...progress import OnProgress, Progress
 from ...vocab import Vocab
 from ..protocol import Json
@@ -59,7 +59,7 @@ class Instance:
                 step = await self.worker.step(request_id)
                 result, more = json.loads(step["data_json"] or "null"), step["has_more"]
                 if step["is_error"]:
-                    raise _refusal(result)
+                    raise _refusal(result, self.worker.take_log())
                 yield result
         finally:
             self.worker.listener = None
@@ -96,7 +96,7 @@ class Instance:
         return Vocab(pieces, ends=self.loaded["list_tokens_eog"], special=table["special"])
 
 
-def _refusal(error: Json) -> LlamatabError:
+def _refusal(error: Json, log: list[tuple[str, str]]) -> LlamatabError:
     message = str(error.get("message", error)).rstrip(".")
     if error.get("type") == "exceed_context_size_error":
         return ContextOverflowError(
@@ -105,6 +105,8 @@ def _refusal(error: Json) -> LlamatabError:
         )
     if "too large to process" in message:
         return ContextOverflowError(f"The {message}. Shorten it, or load with a larger n_ctx.")
+    if cause := re.search(r"error parsing grammar: (.*)", "\n".join(text for _, text in log)):
+        return OptionError(f"The grammar is not valid GBNF: {cause[1]:.200}. Correct it.")
     return EngineError(f"The engine refused the request: {message}.")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ...progress import Progress
@@ -34,8 +35,9 @@ class Reply:
         self.error: BaseException | None = None
         """What the hook raised. It cannot be raised where it happens, inside a JS callback."""
 
-    def plan(self) -> Json:
-        """Begin an attempt. Returns the hooks' orders."""
+    def plan(self, *, one_call: bool) -> Json:
+        """Begin an attempt, and return the hooks' orders. `one_call` allows only one tool call."""
+        self._one_call = one_call
         self._position = self._prompt_length = self._cached = self._steps = 0
         return {"append": self._prefix, "force": self._tokens, "steer": self._hook is not None}
 
@@ -84,6 +86,10 @@ class Reply:
         reached = timings["predicted_n"]
         reason = next((c["finish_reason"] for c in choices if c.get("finish_reason")), None)
         delta = _delta(choices, self._tokens[self._delivered : reached], self._alternatives)
+        if self._one_call and any(call["index"] for call in delta.tool_calls):
+            # The server's grammar lets the model begin a second call regardless.
+            first = tuple(call for call in delta.tool_calls if not call["index"])
+            delta, reason = replace(delta, tool_calls=first), "tool_calls"
         # Text that was held back is released at the end, with no token of its own.
         if reached > self._delivered or (reason and delta != Delta(tokens=[])):
             self._delivered = reached
