@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from llamatab.errors import LlamatabError
 
-from . import conversations, live, render, session, slots, thread, ui
+from . import conversations, live, records, render, session, thread, ui
 from .state import Turn, state
 from .tools import scripts
 
@@ -117,6 +117,7 @@ async def _save_if_possible(conversation: Conversation) -> None:
 
 
 async def _finish(turn: Turn) -> None:
+    session.show_notices()  # An engine may have fallen back to the CPU on the way.
     await _save_if_possible(turn.conversation)
     if turn.message and turn.message.text:
         ui.announce(turn.message.text)
@@ -132,7 +133,7 @@ async def _converse(turn: Turn, generate: Generate, extra: dict[str, Any]) -> No
     toolboxes = await scripts.toolboxes(conversation)
     tools = [tool for box in dict.fromkeys(toolboxes.values()) for tool in box.definitions]
     for _ in range(MAX_TOOL_ROUNDS):
-        options = {**conversation.settings.get("options", {}), **extra}
+        options = {**records.table(conversation.settings, "options"), **extra}
         if tools:
             options["tools"] = [*options.get("tools", []), *tools]
         message = await _stream(turn, generate, Reply(conversation, model, options))
@@ -161,6 +162,8 @@ def _follow_leaf(turn: Turn, activity: str) -> None:
 
 
 async def _stream(turn: Turn, generate: Generate, reply: Reply) -> Message | None:
+    from .lab import slots
+
     def on_update(message: Message) -> None:
         if reply.message is None:
             ui.refresh()  # The mark where trimming begins may have moved.

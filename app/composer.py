@@ -13,7 +13,7 @@ def submit(event: Event) -> None:
     text = event.form["text"]
     if state.busy or not (text.strip() or state.attachments):
         # The page has already emptied the box.
-        ui.command("value", id="message", value=text, only_if_empty=True)
+        ui.command("value", id="message", value=text, replacing="")
         return
     state.conversation.add("user", text.strip("\n"), attachments=state.attachments)
     drafts.keep_text("")
@@ -28,6 +28,10 @@ def keep_draft(event: Event) -> object:
 
 
 async def attach(event: Event) -> None:
+    if event.files and all(file.name.lower().endswith(".gguf") for file in event.files):
+        from .models.adding import add_files
+
+        return await add_files(event)
     chosen = session.choice()
     model = state.model if chosen and chosen.source == state.source else None
     for file in event.files:

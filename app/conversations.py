@@ -2,15 +2,17 @@
 
 from typing import Any
 
+import llamatab
 from llamatab.conversation import Conversation
 from llamatab.history import Change
 
-from . import drafts, render, screens, thread, ui
+from . import drafts, records, render, screens, thread, ui
 from .state import state
 
 _BLANK = ("app", "new-chat")
 
 _blank: Conversation
+_showing = object()
 _listing = 0
 
 
@@ -18,8 +20,10 @@ async def start() -> None:
     """Read the list, and begin with a chat that has no messages."""
     global _blank
     _blank = _new_chat()
-    if kept := await state.history.get(*_BLANK):
-        _blank.system, _blank.settings = kept["system"], kept["settings"]
+    kept: dict[str, Any] = await records.read(*_BLANK, {})
+    match kept:
+        case {"system": str(system), "settings": dict(settings)}:
+            _blank.system, _blank.settings = system, settings
     state.conversation = _blank
     state.history.subscribe(_changed_elsewhere)
     await _read_list()
@@ -46,16 +50,23 @@ def is_blank(conversation: Conversation) -> bool:
 
 async def show(chat_id: str | None, *, message_id: str | None = None) -> None:
     """Put a stored chat on screen, at one of its messages, or with `None` the blank one."""
+    global _showing
+    _showing = mine = object()
     conversation = _blank if chat_id is None else await find(chat_id)
     if message_id and message_id in conversation and not state.busy:
         conversation.select(message_id)
     await _prepare_renderers(conversation)
-    if conversation is not state.conversation:
-        state.conversation = conversation
-        await drafts.switch(chat_id)
-        screens.reenter_panel()
-    screens.go("chat")
+    if mine is _showing:  # Otherwise a later click has overtaken this one.
+        screens.go("chat")
+        await _put_on_screen(conversation, message_id)
+
+
+async def _put_on_screen(conversation: Conversation, message_id: str | None = None) -> None:
+    previous, state.conversation = state.conversation, conversation
     thread.open_at(message_id)
+    if conversation is not previous:
+        screens.reenter_panel()
+        await drafts.switch(None if is_blank(conversation) else conversation.id)
 
 
 async def find(chat_id: str) -> Conversation:
@@ -113,6 +124,7 @@ async def delete(chat_id: str) -> Conversation:
     deleted = await state.history.delete(chat_id)
     await drafts.discard(chat_id)
     await _read_list()
+    await llamatab.drop_kv_cache(chat_id)
     return deleted
 
 
@@ -126,9 +138,7 @@ async def _leave(conversation: Conversation) -> None:
         conversation.saver = None
         state.task.cancel()
     if state.conversation is conversation:
-        state.conversation = _blank
-        await drafts.switch(None)
-        screens.reenter_panel()
+        await _put_on_screen(_blank)
 
 
 async def _read_list() -> None:

@@ -4,13 +4,14 @@ from dataclasses import asdict
 
 from llamatab.conversation import Attachment
 
-from . import ui
+from . import records, ui
 from .state import state
 
 _TEXT, _FILES = "draft", "draft-files"
 _BLANK_KEY = "new"
 
-_key: str | None = None
+_key = _BLANK_KEY
+_text = ""
 _unwritten: dict[tuple[str, str], object] = {}
 
 
@@ -21,17 +22,33 @@ def follow(chat_id: str | None) -> None:
 
 
 async def switch(chat_id: str | None) -> None:
-    """Fill the composer with a chat's draft."""
-    key = chat_id or _BLANK_KEY
-    text = _unwritten.get((_TEXT, key), await state.history.get(_TEXT, key))
-    files = await state.history.get(_FILES, key, [])
-    # At start-up, what was typed while Python booted is newer than anything stored.
-    ui.command("value", id="message", value=text or "", only_if_empty=_key is None)
-    state.attachments = [Attachment(**file) for file in files]
+    """Fill the composer with a chat's draft, unless the user types first."""
+    global _text
     follow(chat_id)
+    key, before, state.attachments = _key, _text, []
+    text = str(_unwritten.get((_TEXT, key), await records.read(_TEXT, key, "")))
+    files: list[object] = await records.read(_FILES, key, [])
+    if key == _key:
+        ui.command("value", id="message", value=text, replacing=before)
+        _text = text if _text == before else _text
+        state.attachments = [file for record in files if (file := _attachment(record))]
+
+
+def _attachment(record: object) -> Attachment | None:
+    match record:
+        case {
+            "kind": "text" | "image" | "audio" as kind,
+            "data": str(data),
+            "name": str(name),
+            "media_type": str(media_type),
+        }:
+            return Attachment(kind=kind, data=data, name=name, media_type=media_type)
+    return None
 
 
 def keep_text(text: str) -> None:
+    global _text
+    _text = text
     _keep(_TEXT, text)
 
 
@@ -47,7 +64,7 @@ async def discard(chat_id: str) -> None:
 
 def _keep(kind: str, value: object) -> None:
     writing = bool(_unwritten)
-    _unwritten[kind, _key or _BLANK_KEY] = value
+    _unwritten[kind, _key] = value
     if not writing:
         ui.spawn(_write(), redraw=False)
 

@@ -10,10 +10,12 @@ from .widgets import button, icon, notice
 def welcome_view() -> Html:
     if state.conversation.leaf is not None or state.visible_turn:
         return Html()
+    chosen = session.choice()
+    place = "on a server" if chosen and chosen.leaves_device else "in this browser tab"
     return join(
         h.h2("What is on your mind?"),
-        h.p("Chat with a language model that runs in this browser tab.", class_="muted"),
-        state.choices_known and _first_steps(session.choice()),
+        h.p(f"Chat with a language model that runs {place}.", class_="muted"),
+        state.choices_known and _first_steps(chosen),
     )
 
 
@@ -27,10 +29,8 @@ def _first_steps(chosen: Choice | None) -> Child:
         )
     if not chosen.needs_download:
         return None
-    download = (
-        f"Your first message downloads {chosen.source} ({widgets.size(chosen.size)}). "
-        "It is kept in this browser for next time."
-    )
+    size = f" ({widgets.size(chosen.size)})" if chosen.size else ""
+    download = f"Your first message downloads {chosen.source}{size}. This browser then keeps it."
     return [
         h.ul(
             _promise("lock", "Nothing you write leaves this device", "No account, and no server."),
@@ -72,16 +72,19 @@ def _progress_or_failure() -> Child:
     if failure is None and last.status == "error":
         failure = str(last.meta.get("error", ""))
     if failure:
-        return notice(failure, button("Try again", _retry, symbol="refresh"), tone="error")
+        models = button("Open Models", call(screens.navigate, "models"))
+        retry = button("Try again", _retry, symbol="refresh")
+        return notice(failure, state.model is None and models, retry, tone="error")
     if last.role != "assistant":
         return h.div(button("Get a reply", _retry, symbol="play"))
     return None
 
 
 def _remote_warning() -> Child:
-    chosen, model = session.choice(), state.model
-    if model and chosen and chosen.source == state.source and not model.capabilities.local:
-        return notice(f"What you write here leaves this device, for {chosen.source}.", tone="warn")
+    if (chosen := session.choice()) and chosen.leaves_device:
+        address = chosen.source.partition(":")[2]
+        warning = f"What you write here leaves this device, for {address}."
+        return notice(f"{warning} Processors cannot run there.", tone="warn")
     return None
 
 

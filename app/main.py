@@ -6,7 +6,6 @@ from collections.abc import Coroutine, Iterable
 from typing import Any
 
 import llamatab
-from llamatab.browser.assets import site_config
 from llamatab.errors import LlamatabError
 
 from . import (
@@ -17,6 +16,7 @@ from . import (
     interpreter,
     notices,
     offline,
+    records,
     screens,
     session,
     shell,
@@ -40,6 +40,8 @@ _SHELL_ACTIONS = (
 
 
 async def start(post: ui.Post, route: str) -> None:
+    from llamatab.browser.assets import site_config
+
     interpreter.handle_interrupts()
     interpreter.namespace["llamatab"] = llamatab
     for action in _SHELL_ACTIONS:
@@ -48,7 +50,7 @@ async def start(post: ui.Post, route: str) -> None:
     state.history = await llamatab.history.open()
     if state.history.notice:
         notices.post("history", state.history.notice)
-    state.theme = await state.history.get(*shell.THEME_RECORD, "system")
+    state.theme = await records.read(*shell.THEME_RECORD, "system")
     await conversations.start()
     try:
         await shell.follow_route(route)
@@ -68,37 +70,26 @@ def _start_the_rest() -> None:
 
 
 def receive(encoded: str, files: Iterable[Any] = ()) -> None:
-    """Handle one event from the page."""
-    event = json.loads(encoded)
+    """Take one event from the page. Actions begin in the order of their events."""
+    ui.spawn(_handle(json.loads(encoded), list(files)), redraw=False)
+
+
+async def _handle(event: dict[str, Any], files: list[Any]) -> None:
     kind = event.pop("type")
     outcome = None
     try:
         if "action" in event:
-            outcome = actions.dispatch(event.pop("action"), Event(**event, files=list(files)))
+            outcome = actions.dispatch(event.pop("action"), Event(**event, files=files))
         else:
             outcome = _PAGE_EVENTS[kind](**event)
-    except KeyboardInterrupt:
-        ui.toast("Stopped")
-    except Exception as error:
-        ui.toast(ui.explain(error), tone="error")
-    if isinstance(outcome, Coroutine):
-        ui.spawn(_perform(outcome, kind))
-    elif outcome is not NO_REDRAW:
-        _redraw_after(kind)
-
-
-async def _perform(action: Coroutine[Any, Any, object], kind: str) -> None:
-    ui.refresh()  # Takes effect at the action's first wait.
-    try:
-        await action
+        if isinstance(outcome, Coroutine):
+            ui.refresh()  # Takes effect at the action's first wait.
+            await outcome
     finally:
-        _redraw_after(kind)
-
-
-def _redraw_after(kind: str) -> None:
-    if kind == "change":
-        ui.forget_shown()
-    ui.refresh()
+        if kind == "change":
+            ui.forget_shown()
+        if outcome is not NO_REDRAW:
+            ui.refresh()
 
 
 def _escape() -> None:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from llamatab.conversation import Message, Stats
 
-from . import chat, conversations, parts, render, slots, thread, ui
+from . import chat, conversations, parts, render, thread, ui
 from .actions import Event, call
 from .html import Child, Html, h, join
+from .lab import slots
 from .state import state
 from .widgets import badge, button, icon_button
 

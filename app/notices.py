@@ -8,10 +8,15 @@ from .widgets import Tone, button, icon_button, notice
 
 
 def post(
-    key: str, text: str, *, tone: Tone = "warn", button: tuple[str, object] | None = None
+    key: str,
+    text: str,
+    *,
+    tone: Tone = "warn",
+    button: tuple[str, object] | None = None,
+    on_dismiss: object = None,
 ) -> None:
     """Show a notice until it is dismissed, withdrawn or replaced by one with the same key."""
-    state.notices[key] = Notice(text, tone, button)
+    state.notices[key] = Notice(text, tone, button, on_dismiss)
     ui.refresh()
 
 
@@ -33,7 +38,7 @@ def view() -> Html:
         notice(
             shown.text,
             shown.button and button(*shown.button),
-            icon_button("close", "Dismiss", call(_dismiss, key)),
+            icon_button("close", "Dismiss", shown.on_dismiss or call(_dismiss, key)),
             tone=shown.tone,
         )
         for key, shown in state.notices.items()

@@ -9,43 +9,49 @@ from typing import TYPE_CHECKING, Any
 import llamatab
 from llamatab.errors import LlamatabError, ModelError
 
-from . import conversations, notices, screens, ui
+from . import conversations, notices, records, screens, ui
 from .actions import Event, call
 from .state import PRIVATE, Choice, Loading, state
 
 if TYPE_CHECKING:
     from llamatab import Model
     from llamatab.conversation import Conversation
-    from llamatab.progress import Progress
+    from llamatab.progress import OnProgress, Progress
+    from llamatab.store import StoredModel
 
 # Private, so that no imported file can make this device load or contact anything.
 _LAST = (PRIVATE, "app:last-model")
 _EXTERNAL = (PRIVATE, "app:external-models")
 _LOADING = (PRIVATE, "app:loading")
+_DISMISSED = (PRIVATE, "app:dismissed-notices")
+_OUTSIDE_THE_STORE = ("mlc:", "server:")
 _SECONDS_BETWEEN_DRAWS = 0.2
 
 _lock = asyncio.Lock()
 _last: str | None = None
+_dismissed: list[str] = []
 _loaded_options: dict[str, Any] = {}
 
 
 async def start() -> None:
     """Load the last model again, unless that needs a download or killed the tab last time."""
-    global _last
-    _last = await state.history.get(*_LAST)
     await refresh_choices()
+    _dismissed[:] = await records.read(*_DISMISSED, list[str]())
+    stored = await llamatab.store.list()
     if await llamatab.store.space() is None:
         notices.post("storage", llamatab.store.MEMORY_NOTICE)
-    if interrupted := await state.history.get(*_LOADING):
+    if state.loading or state.model or any(model.in_other_tab for model in stored):
+        return  # The mark of a load is then no sign of a crash.
+    if interrupted := await records.read(*_LOADING, ""):
         notices.post(
             "interrupted",
             f"The tab closed while {interrupted} was loading, so it was not loaded again. "
             "If the tab crashed, choose a smaller model or a shorter context.",
-            button=("Load it", _load_after_all),
+            button=("Load it", call(_load_after_all, interrupted)),
         )
     elif (chosen := choice()) and chosen.source == _last and not chosen.needs_download:
         ui.spawn(ensure_model())
-    elif any((m.name, m.state) == (_last, "evicted") for m in await llamatab.store.list()):
+    elif any((m.name, m.state) == (_last, "evicted") for m in stored):
         notices.post(
             "evicted",
             f"The browser removed {_last} to free space. Download it again to go on using it.",
@@ -53,19 +59,27 @@ async def start() -> None:
         )
 
 
-async def _load_after_all(_event: Event) -> None:
-    notices.withdraw("interrupted")
-    await use(await state.history.get(*_LOADING) or _required_choice(state.conversation).source)
+async def _load_after_all(_event: Event, source: str) -> None:
+    await use(source)
 
 
 async def refresh_choices() -> None:
     """Ask the store what it has. Sources outside it are offered once they have been used."""
+    global _last
     stored = await llamatab.store.available()
-    external = await state.history.get(*_EXTERNAL, [])
-    state.choices = [Choice(model.name, model.size, model.state != "ready") for model in stored]
-    state.choices += map(Choice, external)
+    external: list[str] = await records.read(*_EXTERNAL, [])
+    _last = _last or await records.read(*_LAST, "")
+    offered = {choice.source: choice for choice in map(_offer, stored)}
+    state.choices = list((offered | {source: Choice(source) for source in external}).values())
     state.choices_known = True
     ui.refresh()
+
+
+def _offer(model: StoredModel) -> Choice:
+    # A site may link to models that never pass through the store.
+    if model.source and model.source.startswith(_OUTSIDE_THE_STORE):
+        return Choice(model.source, needs_download=model.source.startswith("mlc:"))
+    return Choice(model.name, model.size, model.state != "ready")
 
 
 def choice(conversation: Conversation | None = None) -> Choice | None:
@@ -90,7 +104,9 @@ async def ensure_model(conversation: Conversation | None = None) -> Model:
     if not state.choices_known:
         await refresh_choices()
     source = _required_choice(conversation).source
-    return await _load(source, await _options(source) | conversation.settings.get("load", {}))
+    return await _load(
+        source, await _options(source) | records.table(conversation.settings, "load")
+    )
 
 
 async def use(source: str, **load_options: Any) -> Model:
@@ -99,13 +115,13 @@ async def use(source: str, **load_options: Any) -> Model:
         raise LlamatabError("A reply is being written. Stop it before you change the model.")
     conversation = state.conversation
     options = await _options(source) | load_options
-    model = await _load(source, options | conversation.settings.get("load", {}))
+    model = await _load(source, options | records.table(conversation.settings, "load"))
     source = state.source or source
     if key := load_options.pop("api_key", None):
         await state.history.put(PRIVATE, source, key)
     if load_options:
-        record = await state.history.get("model", source, {})
-        options = record.get("load", {}) | load_options
+        record: dict[str, Any] = await records.read("model", source, {})
+        options = records.table(record, "load") | load_options
         await state.history.put("model", source, record | {"load": options})
     conversation.settings["model"] = source
     await conversations.save(conversation)
@@ -120,19 +136,20 @@ async def unload() -> None:
 
 
 async def forget(source: str) -> None:
-    """Stop offering a source that is not in the store, and erase its key."""
+    """Stop offering a source that is not in the store, and erase its key and options."""
     if state.source == source:
         await unload()
     external = await state.history.get(*_EXTERNAL, [])
     await state.history.put(*_EXTERNAL, [other for other in external if other != source])
     await state.history.remove(PRIVATE, source)
+    await state.history.remove("model", source)
     await refresh_choices()
 
 
 async def _options(source: str) -> dict[str, Any]:
     bundled = any(model["name"] == source for model in state.site.get("models", []))
     options = conversations.site_options()[0] if bundled else {}
-    options |= (await state.history.get("model", source, {})).get("load", {})
+    options |= records.table(await records.read("model", source, {}), "load")
     if key := await state.history.get(PRIVATE, source):
         options["api_key"] = key
     return options
@@ -152,8 +169,8 @@ async def _load(source: str, options: dict[str, Any]) -> Model:
             # Still there at the next start only if the tab dies before the `finally`.
             await state.history.put(*_LOADING, source)
             model = await llamatab.load(source, on_progress=_progress_drawer(), **options)
-            _adopt(model, source)
-            _loaded_options = options
+            state.model, state.source, _loaded_options = model, source, options
+            show_notices()
             await _remember(model, source)
         finally:
             state.loading = None
@@ -162,7 +179,7 @@ async def _load(source: str, options: dict[str, Any]) -> Model:
         return model
 
 
-def _progress_drawer() -> Any:
+def _progress_drawer() -> OnProgress:
     next_draw = 0.0
 
     def draw(progress: Progress) -> None:
@@ -177,18 +194,25 @@ def _progress_drawer() -> Any:
     return draw
 
 
-def _adopt(model: Model | None, source: str | None) -> None:
-    state.model, state.source = model, source
-    notices.withdraw("model")
-    shown = {notice.text for notice in state.notices.values()}
-    if news := [text for text in (model.notices if model else []) if text not in shown]:
-        notices.post("model", "\n".join(news))
-    ui.refresh()
+def show_notices() -> None:
+    """Say which fallbacks the model took, but for those that the user has dismissed before."""
+    told = {*_dismissed, *(shown.text for key, shown in state.notices.items() if key != "model")}
+    if news := [text for text in (state.model.notices if state.model else []) if text not in told]:
+        notices.post("model", "\n".join(news), tone="info", on_dismiss=_dismiss_notices)
+    else:
+        notices.withdraw("model")
+
+
+async def _dismiss_notices(_event: Event) -> None:
+    _dismissed[:] = dict.fromkeys([*_dismissed, *(state.model.notices if state.model else [])])
+    show_notices()
+    await state.history.put(*_DISMISSED, _dismissed)
 
 
 async def _remember(model: Model, source: str) -> None:
     global _last
-    if any(stored.name == model.name for stored in await llamatab.store.available()):
+    stored = [entry.name for entry in await llamatab.store.available()]
+    if model.name in stored and not source.startswith(_OUTSIDE_THE_STORE):
         state.source = source = model.name
     elif source not in (external := await state.history.get(*_EXTERNAL, [])):
         await state.history.put(*_EXTERNAL, [*external, source])
@@ -199,5 +223,6 @@ async def _remember(model: Model, source: str) -> None:
 
 async def _close() -> None:
     if model := state.model:
-        _adopt(None, None)
+        state.model = state.source = None
+        show_notices()
         await model.close()

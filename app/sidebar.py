@@ -16,6 +16,11 @@ from .widgets import button, icon_button
 _PAGE = 50
 _UNDO_SECONDS = 15
 _TYPING_PAUSE_SECONDS = 0.15
+_EXPORTS = {
+    "llamatab": "Export with all branches",
+    "markdown": "Export as Markdown",
+    "openai": "Export as OpenAI JSONL",
+}
 _AGES = ((1, "Today"), (2, "Yesterday"), (8, "Past week"), (31, "Past month"))
 
 
@@ -100,11 +105,17 @@ def _marked(snippet: str) -> Child:
 
 def _menu(summary: Summary) -> Html:
     pin = "Unpin" if summary.pinned else "Pin"
+    entries = [
+        ("edit", "Rename", call(_start_renaming, summary.id)),
+        ("pin", pin, call(_toggle_pin, summary.id)),
+        *(("download", label, call(_export, summary.id, name)) for name, label in _EXPORTS.items()),
+        ("trash", "Delete", call(_delete, summary.id)),
+    ]
     return h.div(
-        button("Rename", call(_start_renaming, summary.id), kind="quiet", symbol="edit"),
-        button(pin, call(_toggle_pin, summary.id), kind="quiet", symbol="pin"),
-        button("Delete", call(_delete, summary.id), kind="quiet", symbol="trash"),
+        [button(label, action, kind="quiet", symbol=symbol) for symbol, label, action in entries],
         class_="chat-menu",
+        on_keydown=call(_close_menu, summary.id),
+        data_keys="Escape",
     )
 
 
@@ -178,6 +189,13 @@ async def _keep(event: Event, conversation: Conversation) -> None:
     await conversations.save(conversation)
     await _search_again()
     _close_menu(event, conversation.id)
+
+
+async def _export(event: Event, chat_id: str, format: str) -> None:
+    from .data.transfer import export
+
+    await export(event, format, chat_id)
+    _close_menu(event, chat_id)
 
 
 async def _delete(_event: Event, chat_id: str) -> None:

@@ -25,11 +25,18 @@ class Choice(NamedTuple):
     size: int = 0
     needs_download: bool = False
 
+    @property
+    def leaves_device(self) -> bool:
+        """Known from the source alone, so that the warning can come before the first message."""
+        return self.source.startswith("server:")
+
 
 class Notice(NamedTuple):
     text: str
     tone: Tone = "warn"
     button: tuple[str, object] | None = None
+    on_dismiss: object = None
+    """An action to run in place of withdrawing the notice."""
 
 
 class Loading:

@@ -114,7 +114,7 @@ def _reach_further(thread: _Thread) -> None:
 
 
 def _markup(thread: _Thread, message: Message, *, last: bool, distant: bool) -> Html:
-    from . import message as views
+    from . import message as views  # It brings in the lab, which an empty chat does not need.
 
     versions = tuple(sibling.id for sibling in state.conversation.siblings(message.id))
     editing, found = thread.editing == message.id, thread.found == message.id

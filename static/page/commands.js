@@ -51,9 +51,9 @@ const commands = {
     element?.focus();
     if (select && element instanceof HTMLInputElement) element.select();
   },
-  value({ id, value, only_if_empty }) {
+  value({ id, value, replacing }) {
     const control = /** @type {HTMLInputElement | null} */ (find(id));
-    if (control && !(only_if_empty && control.value)) control.value = value;
+    if (control && control.value === (replacing ?? control.value)) control.value = value;
   },
   follow() {
     setFollowing(true);

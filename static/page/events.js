@@ -1,5 +1,8 @@
 // Forwards DOM events to the Python actions that `data-on-*` attributes name.
 
+// An on-screen keyboard has no Shift+Enter, so there Enter starts a new line.
+const touchOnly = matchMedia("(pointer: coarse) and (hover: none)");
+
 /** @param {HTMLFormElement | null | undefined} form */
 function readForm(form) {
   /** @type {Record<string, string | boolean>} */
@@ -63,7 +66,7 @@ export function forwardEvents(python) {
     forward(event, {}, [...transfer.files]);
   }
 
-  addEventListener("click", (event) => {
+  document.addEventListener("click", (event) => {
     const question = closest(event, "[data-confirm]")?.dataset.confirm;
     if (question && !confirm(question)) return event.preventDefault();
     if (closest(event, "[data-copy]")) return copyCode(closest(event, "[data-copy]"));
@@ -75,21 +78,21 @@ export function forwardEvents(python) {
     if (closest(event, "[data-stop]")) python.insist();
   });
 
-  addEventListener("submit", (event) => {
+  document.addEventListener("submit", (event) => {
     event.preventDefault();
     const form = /** @type {HTMLFormElement} */ (event.target);
     forward(event, { value: /** @type {HTMLButtonElement} */ (event.submitter)?.value ?? "" });
     if (form.hasAttribute("data-reset")) form.reset();
   });
 
-  addEventListener("change", (event) => {
+  document.addEventListener("change", (event) => {
     const control = /** @type {HTMLInputElement} */ (event.target);
     forward(event, {}, [...(control.files ?? [])]);
     // Otherwise picking the same file again would fire no event.
     if (control.type === "file") control.value = "";
   });
 
-  addEventListener("keydown", (event) => {
+  document.addEventListener("keydown", (event) => {
     // Safari ends the composition before the Enter that confirms it, and marks it with 229.
     if (event.isComposing || event.keyCode === 229 || event.defaultPrevented) return;
     const { key, shiftKey } = event;
@@ -97,7 +100,7 @@ export function forwardEvents(python) {
     if (closest(event, "[data-on-keydown]")?.dataset.keys?.split(" ").includes(key)) {
       event.preventDefault();
       forward(event, { key });
-    } else if (box && key === "Enter" && !shiftKey) {
+    } else if (box && key === "Enter" && !shiftKey && !touchOnly.matches) {
       event.preventDefault();
       box.form.querySelector("[type=submit]:enabled")?.click();
     } else if (key === "Escape") {
@@ -105,18 +108,18 @@ export function forwardEvents(python) {
     }
   });
 
-  addEventListener("input", forward);
-  addEventListener("focusin", forward);
-  addEventListener("paste", (event) => {
+  document.addEventListener("input", forward);
+  document.addEventListener("focusin", forward);
+  document.addEventListener("paste", (event) => {
     // Office programs put a picture of the copied text beside it; the text is what was meant.
     if (!event.clipboardData?.getData("text/plain")) forwardFiles(event, event.clipboardData);
   });
   // A file dropped beside its target must not replace the page.
   for (const type of /** @type {const} */ (["dragover", "drop"])) {
-    addEventListener(type, (event) => {
+    document.addEventListener(type, (event) => {
       if (event.dataTransfer?.types.includes("Files")) event.preventDefault();
     });
   }
-  addEventListener("drop", (event) => forwardFiles(event, event.dataTransfer));
+  document.addEventListener("drop", (event) => forwardFiles(event, event.dataTransfer));
   addEventListener("popstate", () => python.send({ type: "route", route: location.hash }));
 }

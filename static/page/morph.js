@@ -1,4 +1,5 @@
 // Applies Python's markup to the DOM, keeping what only the DOM knows: focus, typing, folds.
+// @ts-expect-error: the build writes this file, and a dynamic import would delay the page script.
 import { Idiomorph } from "../runtime/vendor/idiomorph.js";
 
 /** @type {Map<Element, Promise<{update?: () => void, destroy?: () => void}>>} */

@@ -3,7 +3,7 @@
 const SIGINT = 2;
 const PATIENCE_MS = 250;
 // A signal spares the loaded model, so it gets longer to work before a restart takes over.
-const RESTART_MS = { withSignal: 6000, withoutSignal: 1500 };
+const RESTART_MS = { withSignal: 4000, withoutSignal: 1500 };
 
 /**
  * @typedef {object} Listener

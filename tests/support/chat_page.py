@@ -1,7 +1,5 @@
 """The app as a user sees it: a page object, and fixtures that open one.
 
-    from tests.support.chat_page import ChatPage, app, app_tab  # noqa: F401
-
 `app` is a blank chat in a tab that a whole module shares, so its model stays loaded.
 `ChatPage(page, url)` wraps any other page.
 """
@@ -68,6 +66,17 @@ class ChatPage:
             "await app.conversations.save()"
         )
 
+    def fill_chat(self, texts: list[str], **reply_fields):
+        """Stores and opens a chat in which the user and the model say `texts` in turn."""
+        self.python(
+            "import app.conversations\nfilled = state.history.new()\n"
+            f"for index, text in enumerate({texts!r}):\n"
+            f"    fields = {reply_fields!r} if index % 2 else {{}}\n"
+            "    filled.add('assistant' if index % 2 else 'user', text, **fields)\n"
+            "await app.conversations.save(filled)\nawait app.conversations.show(filled.id)"
+        )
+        self.wait_until_idle()
+
     def send(self, text: str):
         """Sends a message, and returns without waiting for the reply."""
         before = self.page.locator('article[data-role="user"]').count()
@@ -76,8 +85,8 @@ class ChatPage:
         expect(self.page.locator('article[data-role="user"]')).not_to_have_count(before)
 
     def wait_until_idle(self, timeout: float = SLOW_MS):
-        self.python("import asyncio; await asyncio.sleep(0)")  # Lets earlier clicks take effect.
-        self.button("Send").wait_for(timeout=timeout)
+        self.python("import app.ui; app.ui.refresh(); app.ui.flush()")  # Earlier clicks now show.
+        self.page.locator("#send").wait_for(state="attached", timeout=timeout)
 
     def ask(self, text: str, **options) -> str:
         """The text of the reply. Options, if given, replace the chat's; it is greedy by default."""
@@ -93,10 +102,14 @@ class ChatPage:
         """A message together with the buttons under it."""
         return self.page.locator("#thread > .turn").nth(index)
 
+    def _uncover_chat(self):
+        """On a phone, an open panel fills the screen."""
+        if self.panel.is_visible() and not self.page.locator("#main").is_visible():
+            self.button("Close panel").click()
+
     def open_sidebar(self):
         if not self.page.locator("#sidebar").is_visible():
-            if not self.button("Menu").is_visible():
-                self.button("Close panel").click()
+            self._uncover_chat()
             self.button("Menu").click()
 
     def new_chat(self):
@@ -118,6 +131,7 @@ class ChatPage:
     def open_panel(self, name: str):
         """One of "settings", "processors", "tools" and "console". Returns its locator."""
         if not self.page.locator(f"#panel-{name}").count():
+            self._uncover_chat()
             if name == "console":
                 self.open_sidebar()
             self.page.locator(f"#open-{name}").click()
@@ -127,6 +141,13 @@ class ChatPage:
         place = self.page.locator(selector)
         expect(place).not_to_have_text("Opening…", timeout=SLOW_MS)
         return place
+
+    def overflowing(self) -> list[str]:
+        """The parts of the frame that could be scrolled sideways."""
+        return self.page.locator("#app, #main, #scroller, #screen, .panel-body").evaluate_all(
+            """(parts) => parts.filter((part) => part.scrollWidth > part.clientWidth)
+                               .map((part) => `${part.id} is too wide`)"""
+        )
 
     def serious_violations(self) -> list[str]:
         """What axe-core finds serious or critical on the page as it stands."""
@@ -142,7 +163,7 @@ class ChatPage:
 
 
 _RESET = """
-import asyncio, app.chat, app.conversations, app.screens, app.ui
+import asyncio, app.chat, app.conversations, app.drafts, app.ui
 app.chat.stop()
 while state.busy:
     await asyncio.sleep(0.01)
@@ -154,6 +175,7 @@ state.attachments, state.panel = [], None
 state.notices.clear()
 app.ui.toasts.clear()
 app.ui.set_value("message", "")
+app.drafts.keep_text("")
 """
 
 

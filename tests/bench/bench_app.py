@@ -1,0 +1,111 @@
+"""What the app adds to the library: streaming into the page, and start-up."""
+
+from functools import partial
+
+from tests.bench.rows import Row
+from tests.support.chat_page import ChatPage
+
+QUESTION = "Write a long guide to keeping llamas, with headings and lists."
+ANSWER = "## Part\n\nSome **bold** words and `code`, and then a list:\n\n- one\n- two\n\n" * 6
+
+# The same prompt and options as the reply on screen, with nothing drawn or stored.
+BARE_REPLY = """
+chat = state.conversation
+ids = [message.id for message in chat.path]
+messages = [m.to_openai() for m in chat.path[ids.index(chat.window.start or ids[0]) : -1]]
+options = chat.settings["options"]
+async for chunk in await state.model.create_chat_completion(messages, stream=True, **options):
+    pass
+chunk["timings"]["predicted_per_second"]
+"""
+# Waits inside Python, since polling from Playwright would take time from the engine.
+REPLY_IN_PAGE = """
+import app.chat
+await app.chat.regenerate(state.conversation.leaf)
+state.conversation.path[-1].meta["timings"]["predicted_per_second"]
+"""
+STORE_CHATS = """
+for number in range(1000):
+    chat = state.history.new()
+    for turn in range(3):
+        chat.add("user", f"Question {{turn}} of chat {{number}}")
+        chat.add("assistant", {answer!r})
+    await chat.save()
+"""
+
+# Notes when the list first has an item, in milliseconds since the navigation began.
+WATCH_LIST = """
+window.usable = new Promise((resolve) => {
+  const look = () => document.querySelector("#chats li") && resolve(performance.now());
+  new MutationObserver(look).observe(document, { childList: true, subtree: true });
+});
+"""
+BARE_PAGE = """<script>
+window.booted = new Promise((resolve) => {
+  new Worker("worker.js", { type: "module" }).onmessage = () => resolve(performance.now());
+});
+</script>"""
+BARE_WORKER = """
+import { loadPyodide } from "/runtime/pyodide/pyodide.mjs";
+await loadPyodide();
+postMessage("booted");
+"""
+
+
+def run(bench):
+    yield from streaming(bench)
+    bench.close_browsers()
+    yield from start_up(bench)
+
+
+def open_app(bench):
+    app = ChatPage(bench.launch().pages[0], bench.server.url)
+    app.page.get_by_text("Ready offline").wait_for(timeout=120_000)
+    return app
+
+
+def streaming(bench):
+    app = open_app(bench)
+    for work, turns in (("in a new chat", 0), ("after 500 messages", 250)):
+        if turns:
+            app.fill_chat(["Tell me more.", ANSWER] * turns)
+            app.messages.nth(2 * turns - 1).wait_for(timeout=120_000)
+        app.configure(load={"n_ctx": 1024})
+        app.ask(QUESTION, max_tokens=96 if bench.quick else 192, ignore_eos=True)
+        ours, bare = bench.alternate(
+            partial(app.python, REPLY_IN_PAGE), partial(app.python, BARE_REPLY)
+        )
+        yield Row(f"Decode in the page, {work}", "tokens/s", ours, "bare API", bare, at_least=0.95)
+
+
+def start_up(bench):
+    folder = bench.folder / "bare"
+    folder.mkdir()
+    (folder / "index.html").write_text(BARE_PAGE)
+    (folder / "worker.js").write_text(BARE_WORKER)
+    bare_url = bench.server.share(folder)
+    empty, full = open_app(bench), open_app(bench)
+    full.python(STORE_CHATS.format(answer=ANSWER))
+
+    def visit(page, url, promise):
+        page.goto(url)
+        milliseconds = page.evaluate(promise)
+        page.goto("about:blank")
+        page.wait_for_timeout(500)  # The old worker takes a moment to end.
+        return milliseconds
+
+    for app in (empty, full):
+        app.page.add_init_script(WATCH_LIST)
+        app.page.goto("about:blank")
+    contenders = [
+        partial(visit, empty.page, bare_url, "booted"),
+        partial(visit, empty.page, bench.server.url, "usable"),
+        partial(visit, full.page, bench.server.url, "usable"),
+    ]
+    for warm_up in contenders:
+        warm_up()
+    bare, nothing, thousand = bench.alternate(*contenders)
+    yield Row(
+        "Warm start until history is usable", "ms", nothing, "bare Pyodide", bare, at_most=1.5
+    )
+    yield Row("Warm start with 1,000 chats", "ms", thousand, "no chats", nothing, at_most=1.2)

@@ -1,0 +1,74 @@
+"""What the app does as it starts: the publisher's choices, the last model, and after a crash."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.chat_page import SLOW_MS, ChatPage
+from tests.support.hosting import make_site
+from tests.support.seeded_models import small_llama
+
+LOADED = """
+import asyncio
+while not state.model:
+    await asyncio.sleep(0.05)
+[state.source, state.model.n_ctx]
+"""
+
+
+@pytest.fixture(scope="module")
+def two_models(tmp_path_factory):
+    return make_site(
+        tmp_path_factory.mktemp("two-models"),
+        small_llama("first"),
+        small_llama("second"),
+        title="Wool & Co",
+        system="Be brief.",
+        settings={"n_ctx": 512, "max_tokens": 3, "ignore_eos": True},
+    )
+
+
+def test_the_last_model_returns_unless_its_loading_killed_the_tab(two_models, serve, open_browser):
+    host, browser = serve(two_models), open_browser()
+    app = ChatPage(browser.pages[0], host.url)
+    expect(app.page).to_have_title("Wool & Co")
+    expect(app.page.locator("#brand")).to_have_text("Wool & Co")
+    app.page.get_by_label("Model", exact=True).select_option("second")
+    app.ask("Hello")
+    expect(app.turn(1)).to_contain_text("second · CPU · 3 tokens")
+    assert app.python("state.conversation.messages[0]")["content"] == "Be brief."
+    app.page.close()
+
+    app = ChatPage(browser.new_page(), host.url)
+    assert app.python(LOADED) == ["second", 512]
+
+    # This load gets as far as asking for the engine, and is then held until the tab is gone.
+    app.python(
+        "import asyncio, app.session, app.ui\nheld = asyncio.Event()\n"
+        "llamatab.load = lambda *_, **__: held.set() or asyncio.Event().wait()\n"
+        "await app.session.unload()\napp.ui.spawn(app.session.ensure_model())\nawait held.wait()"
+    )
+    survivor = browser.new_page()
+    app.page.close()
+
+    app = ChatPage(survivor, host.url)
+    expect(app.page.locator("#notices")).to_contain_text("closed while second was loading")
+    assert app.python("[state.loading, state.model]") == [None, None]
+    app.button("Load it").click()
+    assert app.python(LOADED) == ["second", 512]
+    expect(app.button("Load it")).to_have_count(0)
+
+
+def test_the_shell_shows_before_python_and_says_when_python_cannot_start(server, chromium):
+    with chromium.new_context(service_workers="block") as context:
+        held = []
+        context.route("**/llamatab.zip", lambda route: held.append(route))
+        page = context.new_page()
+        page.goto(server.url)
+        page.get_by_role("textbox", name="Message").fill("Typed early")
+        expect(page.get_by_text("Starting Python")).to_be_visible()
+        while not held:
+            page.wait_for_timeout(20)
+        held[0].fulfill(status=503)
+        expect(page.get_by_role("alert")).to_contain_text("could not start", timeout=SLOW_MS)
+        assert "503" in page.evaluate("llamatab.runPython('1').catch((error) => error.message)")
+        expect(page.get_by_role("textbox", name="Message")).to_have_value("Typed early")
