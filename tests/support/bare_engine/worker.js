@@ -1,0 +1,76 @@
+// The prepared engine with no model: computes single ggml operations on tensors that it is sent.
+
+const THREADS = 3;
+let plugin;
+
+/** Each tensor is {type, shape, strides?, data: base64}, with shape and strides in ggml's order. */
+function makeTensor(context, { type, shape, strides, data }) {
+  const { stock, kernels, memory, is64 } = plugin;
+  const tensor = stock.ggml_new_tensor_4d(context, type, ...shape.map(BigInt));
+  new Uint8Array(memory.buffer).set(
+    Uint8Array.fromBase64(data),
+    Number(kernels.tensor_data(tensor)),
+  );
+  if (strides && is64) {
+    new BigUint64Array(memory.buffer, Number(tensor) + 48).set(strides.map(BigInt));
+  } else if (strides) new Uint32Array(memory.buffer, tensor + 40).set(strides);
+  return tensor;
+}
+
+function makeContext(bytes) {
+  const { stock, memory, is64 } = plugin;
+  const params = stock.malloc(is64 ? 24n : 24);
+  new Uint32Array(memory.buffer, Number(params), 6).set([bytes, 0, 0, 0, 0, 0]);
+  const context = stock.ggml_init(params);
+  stock.free(params);
+  return context;
+}
+
+const commands = {
+  start({ folder, is64, config, script }) {
+    const word = is64 ? BigInt : Number;
+    const pages = { initial: word(2048), maximum: word(65536), address: is64 ? "i64" : "i32" };
+    return new Promise((resolve) => {
+      self.llamatabConfig = config;
+      self.llamatabEngineReady = (ready) => {
+        plugin = ready;
+        resolve(plugin.report());
+      };
+      self.Module = {
+        noInitialRun: true,
+        locateFile: (name) => folder + name,
+        mainScriptUrlOrBlob: folder + script,
+        pthreadPoolSize: THREADS - 1,
+        wasmMemory: new WebAssembly.Memory({ ...pages, shared: true }),
+      };
+      importScripts(folder + script);
+    });
+  },
+
+  async compute({ operation, tensors, numbers, count, threads, prefer16Bit }) {
+    const { stock, kernels, memory, is64 } = plugin;
+    // Threads go back to Emscripten's pool by a message.
+    while (self.PThread.runningWorkers.length) await new Promise((next) => setTimeout(next));
+    const context = makeContext(32 << 20);
+    const none = is64 ? 0n : 0;
+    const inputs = tensors.map((tensor) => (tensor ? makeTensor(context, tensor) : none));
+    const result = stock[operation](context, ...inputs, ...numbers);
+    const output = () =>
+      new Float32Array(memory.buffer, Number(kernels.tensor_data(result)), count);
+    output().fill(Number.NaN);
+    const before = plugin.report().operations;
+    kernels.set_prefer_16_bit(prefer16Bit);
+    kernels.evaluate(context, result, threads);
+    const data = new Uint8Array(output().slice().buffer).toBase64();
+    stock.ggml_free(context);
+    return { data, ours: plugin.report().operations > before };
+  },
+};
+
+self.onmessage = async ({ data: [command, argument] }) => {
+  try {
+    self.postMessage({ value: await commands[command](argument) });
+  } catch (error) {
+    self.postMessage({ error: error.stack });
+  }
+};
