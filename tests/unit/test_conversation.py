@@ -193,6 +193,17 @@ async def test_statistics_add_up_and_reset_forgets_the_messages():
     assert (chat.messages, chat.stats.replies) == ([{"role": "system", "content": "s"}], 0)
 
 
+def test_impossible_figures_in_a_message_are_passed_over():
+    timings = {"prompt_n": float("inf"), "predicted_n": "3", "predicted_ms": 10**400}
+    chat = Conversation()
+    chat.add(
+        "assistant",
+        "a",
+        meta={"timings": timings, "context": {"tokens": 1, "n_ctx": 0, "start": None}},
+    )
+    assert (chat.stats.prefill_tokens, chat.stats.decode_per_second, chat.window) == (0, 0, None)
+
+
 @pytest.mark.parametrize(
     ("misuse", "words"),
     [

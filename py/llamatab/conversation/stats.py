@@ -59,4 +59,6 @@ def continued(before: object, after: Json) -> Json:
 
 
 def _total(timings: Iterable[Json], key: str) -> float:
-    return sum(value for entry in timings if isinstance(value := entry.get(key), int | float))
+    """Imported timings can hold anything."""
+    values = (entry.get(key) for entry in timings)
+    return sum(value for value in values if isinstance(value, int | float) and 0 <= value < 1e15)

@@ -52,7 +52,8 @@ def last_window(path: Sequence[Message]) -> Window | None:
     for message in reversed(path):
         match message.meta.get("context"):
             case {"tokens": int(tokens), "n_ctx": int(n_ctx), "start": str() | None as start}:
-                return Window(tokens=tokens, n_ctx=n_ctx, start=start)
+                if 0 <= tokens < 1e15 and n_ctx > 0:
+                    return Window(tokens=tokens, n_ctx=n_ctx, start=start)
     return None
 
 
