@@ -6,7 +6,10 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
 import time
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 
@@ -33,3 +36,34 @@ def llama_server(model: Path, *flags: str):
         finally:
             process.kill()
             process.wait()
+
+
+@contextlib.contextmanager
+def relay(url: str, *, cors: bool):
+    """Yields the address of a proxy for `url` that hides which kind of server it is."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            upstream = HTTPConnection(url.removeprefix("http://"))
+            with contextlib.closing(upstream):
+                upstream.request(self.command, self.path, body, dict(self.headers))
+                answer = upstream.getresponse()
+                self.send_response(answer.status)
+                for name, value in answer.getheaders():
+                    if cors and name.startswith("Access-Control"):
+                        self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(answer.read().replace(b'"llamacpp"', b'"someone"'))
+
+        do_POST = do_OPTIONS = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{proxy.server_port}"
+        finally:
+            proxy.shutdown()

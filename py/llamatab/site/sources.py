@@ -20,13 +20,16 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from ..errors import ModelError
+from ..store import hub
+from ..store.info import format_size
+from ..store.shards import siblings
+from ..store.web import HUB_URL
 
 STARTER = "smollm2-360m-instruct-q8_0"
 _STARTER_REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _REPOSITORY = re.compile(r"(?:hf:)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.-]+))?")
-_SHARD = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
-_PREFERRED_QUANTIZATIONS = ("Q4_K_M", "Q4_0", "Q8_0")
+_COMPANION = re.compile("mmproj|imatrix", re.IGNORECASE)
 _DESCRIPTION_FILES = (
     "config.json",
     "tokenizer.json",
@@ -61,7 +64,7 @@ def obtain(source: str | Path) -> Path:
         return _from_url(text)
     path = Path(text).expanduser()
     if path.is_file():
-        return _checked([path.with_name(name) for name in _shard_names(path.name)])
+        return _checked([path.with_name(name) for name in siblings(path.name)])
     if path.is_dir():
         raise ModelError(f"{text} is a folder. Name the .gguf file inside it.")
     if text == STARTER:
@@ -100,10 +103,10 @@ def _from_url(url: str) -> Path:
     if parts.hostname == "huggingface.co":  # The address of a file's page, as people copy it.
         parts = parts._replace(path=parts.path.replace("/blob/", "/resolve/", 1))
     directory, _, last = parts.path.rpartition("/")
-    urls = [parts._replace(path=f"{directory}/{name}").geturl() for name in _shard_names(last)]
+    urls = [parts._replace(path=f"{directory}/{name}").geturl() for name in siblings(last)]
     folder = cache_dir() / "downloads" / hashlib.sha256(urls[0].encode()).hexdigest()[:16]
     name = re.sub(r"[^\w.+-]", "-", unquote(last)).strip(".") or "model"
-    names = _shard_names(name if name.lower().endswith(".gguf") else f"{name}.gguf")
+    names = siblings(name if name.lower().endswith(".gguf") else f"{name}.gguf")
     return _checked([_download(at, folder / to) for at, to in zip(urls, names, strict=True)])
 
 
@@ -112,7 +115,7 @@ def _from_repository(repo: str, quantization: str | None) -> Path:
         return cached
     listing = _list_repository(repo)
     if ggufs := _model_files(listing.files):
-        names = _shard_names(_choose(repo, ggufs, quantization))
+        names = siblings(_choose(repo, ggufs, quantization))
         path = _checked([hub_file(repo, name, listing.files.get(name)) for name in names])
     else:
         path = _convert(repo, listing, (quantization or "Q8_0").upper())
@@ -141,20 +144,13 @@ def _convert(repo: str, listing: _Listing, quantization: str) -> Path:
 
 def _model_files(names: Iterable[str]) -> list[str]:
     ggufs = (name for name in names if name.lower().endswith(".gguf"))
-    return sorted({_shard_names(name)[0] for name in ggufs if "mmproj" not in name.lower()})
+    return sorted({siblings(name)[0] for name in ggufs if not _COMPANION.search(name)})
 
 
 def _choose(repo: str, names: list[str], quantization: str | None) -> str:
-    for wanted in (quantization,) if quantization else _PREFERRED_QUANTIZATIONS:
-        label = re.compile(rf"(?<![a-z0-9]){re.escape(wanted)}(?!\w)", re.IGNORECASE)
-        if found := [name for name in names if label.search(name)]:
-            return min(found, key=len)
-    if quantization is None and len(names) == 1:
-        return names[0]
-    raise ModelError(
-        f"{repo} has no {quantization or ' or '.join(_PREFERRED_QUANTIZATIONS)} file. "
-        f"It offers {', '.join(names)}. Choose with hf:{repo}:QUANT."
-    )
+    """The file that a browser would take for the same source."""
+    offered = [hub.Variant(repo, hub.quantization_of(name), name, size=0) for name in names]
+    return hub.choose(hub.Reference(repo, quantization or ""), offered).path
 
 
 def _list_repository(repo: str) -> _Listing:
@@ -170,7 +166,7 @@ def _list_repository(repo: str) -> _Listing:
 
 
 def _hub() -> str:
-    return os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+    return os.environ.get("HF_ENDPOINT", HUB_URL).rstrip("/")
 
 
 def _repository_dir(repo: str) -> Path:
@@ -186,16 +182,8 @@ def _cached(repo: str, quantization: str | None) -> Path | None:
     choice = _choice_file(repo, quantization)
     if not choice.exists():
         return None
-    paths = [choice.parent / name for name in _shard_names(choice.read_text("utf-8"))]
+    paths = [choice.parent / name for name in siblings(choice.read_text("utf-8"))]
     return paths[0] if all(path.is_file() for path in paths) else None
-
-
-def _shard_names(name: str) -> list[str]:
-    match = _SHARD.search(name)
-    if match is None or not int(match[1]):
-        return [name]
-    stem, count = name[: match.start()], match[1]
-    return [f"{stem}-{number:05}-of-{count}.gguf" for number in range(1, int(count) + 1)]
 
 
 def _checked(shards: list[Path]) -> Path:
@@ -263,8 +251,8 @@ def _save(response: http.client.HTTPResponse, path: Path, label: str) -> str:
             digest.update(block)
             if time.monotonic() - shown > (0.2 if terminal else 5) or done == total:
                 shown = time.monotonic()
-                size = f" of {total / 1e6:.1f}" if total else ""
-                _say(f"Downloading {label}: {done / 1e6:.1f}{size} MB", "\r" if terminal else "\n")
+                size = format_size(done) + (f" of {format_size(total)}" if total else "")
+                _say(f"Downloading {label}: {size:<20}", "\r" if terminal else "\n")
     if terminal:
         _say("")
     if done < total:

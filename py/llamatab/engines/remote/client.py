@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from ...errors import ContextOverflowError, EngineError, LlamatabError, OptionError
+from ...history.readers import nesting
 from ..protocol import Json
 from .events import MAX_EVENT_BYTES, EventReader
 
@@ -74,18 +75,23 @@ class Client:
 
     async def stream(self, url: str, body: Json) -> AsyncGenerator[Json, None]:
         """Yield each event of the answer, until the server says that it is done or hangs up."""
-        reader = EventReader()
+        reader, start, streamed = EventReader(), b"", False
         async with self._open(url, body) as response:
             while True:
                 chunk = await response.read()
+                start = (start + chunk)[:300]
                 # Some servers end without the blank line that closes their last event.
                 for data in reader.feed(chunk or b"\n\n"):
+                    streamed = True
                     if data.strip() == "[DONE]":
                         return
                     if data.strip():
                         yield self._parse(data, url)
                 if not chunk:
-                    return
+                    break
+        if start.strip() and not streamed:
+            answer = self._quote(start.decode(errors="replace"))
+            raise EngineError(f"{url} did not stream its answer: {answer!r}. Check the address.")
 
     @asynccontextmanager
     async def _open(self, url: str, body: Json | None) -> AsyncIterator[Response]:
@@ -117,8 +123,8 @@ class Client:
 
     def _parse(self, text: str, url: str) -> Json:
         try:
-            answer = json.loads(text)
-        except (ValueError, RecursionError):
+            answer = nesting.loads(text)
+        except ValueError:
             answer = None
         if not isinstance(answer, dict):
             raise EngineError(
@@ -156,8 +162,8 @@ async def _whole_text(response: Response) -> str:
 
 def _error_message(text: str) -> str:
     try:
-        error: Any = json.loads(text)
-    except (ValueError, RecursionError):
+        error: Any = nesting.loads(text)
+    except ValueError:
         return text
     for key in ("error", "detail", "message"):
         if isinstance(error, dict):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...browser import webllm
 from ...browser.webllm_cache import Scope
 from ...errors import LlamatabError, ModelError, StorageError, UnsupportedError
+from ...history.readers import nesting
 from ...progress import OnProgress, Progress
 from ...store import platform
 from ...store.info import DEFAULT_CONTEXT, ModelInfo, format_size
@@ -108,6 +108,13 @@ class Plan:
                 f"{name} could not be downloaded ({error}). Check the connection and the "
                 "address, then try again: finished files are kept."
             )
+        for file in self.record.files:
+            blob = await shelf.read(replace(file, size=None))
+            if blob is not None and file.size not in (None, blob.size):
+                return ModelError(
+                    f"{file.url} has {blob.size:,} bytes where {file.size:,} belong. "
+                    "Check the file on its host, then try again."
+                )
         # Any of the small files may be the damaged one, and they are cheap to fetch again.
         if error.name in ("CompileError", "SyntaxError", "RuntimeError"):
             await shelf.discard([file for file in self.record.files if file.size is None])
@@ -196,7 +203,7 @@ async def _read_json(file: CachedFile) -> Json:
             raise ModelError(f"{file.url} answered {reply.status}. Check the model's address.")
         data = reply.start
     try:
-        content = json.loads(data)
+        content = nesting.loads(data.decode("utf-8-sig"))
     except ValueError:
         content = None
     if not isinstance(content, dict):

@@ -1,0 +1,50 @@
+"""Browsers with software GPUs, and the same tiny weights in each engine's format."""
+
+import pytest
+
+from tests.support import other_browsers, twin, webllm_fixture
+from tests.support.browser import Harness
+from tests.support.llama_server import llama_server
+
+
+@pytest.fixture(scope="session")
+def swiftshader(launch, server):
+    """A Chromium harness whose WebGPU adapter has no shader-f16."""
+    context = launch(args=other_browsers.SWIFTSHADER)
+    yield Harness(context.pages[0], server)
+    context.close()
+
+
+@pytest.fixture(scope="session")
+def lavapipe(server, tmp_path_factory):
+    """A Firefox harness whose WebGPU adapter has shader-f16."""
+    with other_browsers.firefox(tmp_path_factory.mktemp("firefox")) as page:
+        yield Harness(page, server)
+
+
+@pytest.fixture(scope="session")
+def gguf(server):
+    return server.share(webllm_fixture.twin_gguf())
+
+
+@pytest.fixture(scope="session")
+def mlc_folder(tmp_path_factory):
+    return webllm_fixture.write_model(tmp_path_factory.mktemp("mlc") / "tiny-mlc")
+
+
+@pytest.fixture(scope="session")
+def mlc(server, mlc_folder):
+    server.mounts["/mlc/"] = mlc_folder.parent
+    return f"mlc:{server.origin}/mlc/{mlc_folder.name}/"
+
+
+@pytest.fixture(scope="session")
+def twin_server():
+    with llama_server(webllm_fixture.twin_gguf()) as process:
+        yield f"server:{process.url}"
+
+
+@pytest.fixture(scope="session")
+def on_cpu(swiftshader, gguf):
+    """What llama.cpp's CPU path makes of `twin.CHAT`, which every other path must match."""
+    return swiftshader.call(twin.reference, source=gguf)

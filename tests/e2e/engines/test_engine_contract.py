@@ -1,0 +1,277 @@
+"""One suite for every engine. Capability flags decide what each must do, and what it must refuse.
+
+All run the same weights, so each must also give the tokens of llama.cpp on the CPU.
+"""
+
+import asyncio
+import json
+
+import pytest
+from tokenizers import Tokenizer
+
+import llamatab
+from llamatab.processors import Trace
+from tests.support.browser import in_browser, shared_model
+from tests.support.twin import CHAT, GREEDY, Watcher, farthest, greedy, piece, text
+
+# The tab, the fixture that gives the source, the load options, and what must then be in use.
+SUBJECTS = {
+    "cpu": ("swiftshader", "gguf", {"device": "cpu"}, ("cpu", "main")),
+    "compat": ("swiftshader", "gguf", {"device": "cpu", "build": "compat"}, ("cpu", "compat")),
+    "webgpu": ("lavapipe", "gguf", {"device": "webgpu"}, ("webgpu", "main")),
+    "server": ("swiftshader", "twin_server", {}, ("remote", None)),
+    "web-llm": ("swiftshader", "mlc", {}, ("webgpu", None)),
+}
+TEXTS = ["The sea's  edge, 1234.", "def f(x):\n\treturn x  # 海 🌊", "<|im_start|>user"]
+SELDOM_SUPPORTED = {
+    "mirostat_mode": 2,
+    "dry_multiplier": 0.8,
+    "tools": [{"type": "function", "function": {"name": "tide"}}],
+    "top_k": 3,
+}
+
+
+@pytest.fixture(scope="module", params=SUBJECTS)
+def subject(request):
+    return SUBJECTS[request.param]
+
+
+@pytest.fixture
+def harness(request, subject):
+    return request.getfixturevalue(subject[0])
+
+
+@pytest.fixture
+def load(request, subject):
+    return {"source": request.getfixturevalue(subject[1]), **subject[2]}
+
+
+@pytest.fixture(scope="module")
+def hub_ids(mlc_folder):
+    tokenizer = Tokenizer.from_file(str(mlc_folder / "tokenizer.json"))
+    return [tokenizer.encode(each).ids for each in TEXTS]
+
+
+async def can(model, capability, attempt):
+    """Whether the model has the capability. If not, `attempt()` must be refused."""
+    if getattr(model.capabilities, capability):
+        return True
+    with pytest.raises(llamatab.UnsupportedError, match="cannot"):
+        await attempt()
+    return False
+
+
+async def runs_processors(model):
+    return await can(model, "processors", lambda: greedy(model, logits_processor=[least_likely]))
+
+
+def least_likely(input_ids, scores):
+    scores[scores.argmin()] = 1e4
+    return scores
+
+
+def forcing(tokens):
+    remaining = list(tokens)
+
+    def force(input_ids, scores):
+        scores[remaining.pop(0)] = 1e4
+
+    return force
+
+
+@in_browser(timeout=120)
+async def test_a_reply_matches_the_cpu_streamed_or_not(load, on_cpu):
+    model = await shared_model(**load)
+    reply = await model.create_chat_completion(CHAT, **GREEDY)
+    assert text(reply) == on_cpu["text"]
+    assert reply["choices"][0]["finish_reason"] == "length"
+    assert reply["usage"]["prompt_tokens"] == len(on_cpu["prompt"])
+    assert reply["usage"]["completion_tokens"] == 6
+
+    chunks = [c async for c in await model.create_chat_completion(CHAT, stream=True, **GREEDY)]
+    assert [each for each in map(piece, chunks) if each] == on_cpu["pieces"]
+    timings = chunks[-1]["timings"]
+    assert (timings["cache_n"], timings["prompt_n"]) == (len(on_cpu["prompt"]) - 1, 1)
+    assert timings["predicted_per_second"] > 0
+    assert model.stats["last"] == timings
+
+
+@in_browser
+async def test_one_processor_runs_on_all(load, on_cpu):
+    model = await shared_model(**load)
+    if await runs_processors(model):
+        watcher = Watcher()
+        await greedy(model, logits_processor=[watcher, least_likely], max_tokens=3)
+        assert watcher.accepted == [each.index(min(each)) for each in watcher.scores]
+        assert watcher.ids == [on_cpu["prompt"] + watcher.accepted[:n] for n in range(3)]
+        assert farthest(watcher.scores[0], on_cpu["logits"]) < 0.05
+
+
+@in_browser
+async def test_a_processor_that_raises_spoils_nothing(load, on_cpu):
+    def broken(input_ids, scores):
+        raise ZeroDivisionError
+
+    model = await shared_model(**load)
+    if await runs_processors(model):
+        with pytest.raises(llamatab.ProcessorError, match="broken"):
+            await greedy(model, logits_processor=[broken])
+    assert await greedy(model, max_tokens=2) == "".join(on_cpu["pieces"][:2])
+
+
+@in_browser
+async def test_a_character_that_spans_tokens_arrives_whole(load):
+    model = await shared_model(**load)
+    if await runs_processors(model):
+        tokens = await model.tokenize("a🌊")
+        assert len(tokens) > 2
+        stream = await model.create_chat_completion(
+            CHAT, stream=True, logits_processor=[forcing([*tokens, 2])]
+        )
+        chunks = [chunk async for chunk in stream]
+        assert [each for each in map(piece, chunks) if each] == ["a", "🌊"]
+        assert chunks[-1]["choices"][0]["finish_reason"] == "stop"
+
+
+@in_browser
+async def test_the_token_view_records_and_branches(load, on_cpu):
+    model = await shared_model(**load)
+    if await runs_processors(model):
+        trace = Trace()
+        await greedy(model, trace=trace, max_tokens=3)
+        assert trace.tokens == on_cpu["tokens"][:3]
+        branch = trace.branch(1, trace.steps[1].candidates[1].token)
+        start = branch.tokens
+        reply = await greedy(model, trace=branch, prefix_tokens=start, max_tokens=1)
+        assert branch.tokens[:2] == start != trace.tokens[:2]
+        assert reply.startswith(model.detokenize(start).rstrip("\ufffd"))
+
+
+@in_browser
+async def test_tokens_are_those_of_the_hub_tokenizer(load, hub_ids, on_cpu):
+    model = await shared_model(**load)
+    if await can(model, "tokens", lambda: model.tokenize("a")):
+        assert [await model.tokenize(each) for each in TEXTS] == hub_ids
+        assert [model.detokenize(ids) for ids in hub_ids] == TEXTS
+        as_text = await model.tokenize(TEXTS[-1], special=False)
+        assert 1 not in as_text and model.detokenize(as_text) == TEXTS[-1]
+        assert len(model.vocab) == 1024 and 2 in model.vocab.ends
+        assert await model.count_tokens(CHAT) == len(on_cpu["prompt"])
+
+
+@in_browser
+async def test_stepping_evaluates_one_token_a_step(load, on_cpu):
+    model = await shared_model(**load)
+    if await can(model, "tokens", lambda: model.forward_tokens_and_sample([1])):
+        for steps in (4, 1):
+            await model.reset()
+            tokens = [await model.forward_tokens_and_sample(on_cpu["prompt"], temperature=0)]
+            while len(tokens) < steps:
+                tokens.append(await model.forward_tokens_and_sample(tokens[-1:], temperature=0))
+                assert model.stats["last"]["prompt_n"] == 1
+            assert tokens == on_cpu["tokens"][:steps]
+
+
+@in_browser
+async def test_stop_strings_bias_and_samplers_take_effect(load, on_cpu):
+    model = await shared_model(**load)
+    first, second, third = on_cpu["pieces"][:3]
+    reply = await model.create_chat_completion(CHAT, stop=second[-1] + third[0], **GREEDY)
+    assert text(reply) == first + second[:-1]
+    assert reply["choices"][0]["finish_reason"] == "stop"
+    assert await greedy(model, max_tokens=1, logit_bias={on_cpu["tokens"][0]: -100}) != first
+
+    hot = {"temperature": 50, "max_tokens": 3, "top_k": 0, "min_p": 0, "seed": 7}
+    free = await greedy(model, **hot)
+    assert free == await greedy(model, **hot) != first + second + third
+    assert await greedy(model, **hot | {"top_k": 1}) == first + second + third
+    assert await greedy(model, **hot | {"min_p": 1}) == first + second + third
+
+
+@in_browser
+async def test_logprobs_come_from_the_raw_logits(load, on_cpu):
+    import math
+
+    model = await shared_model(**load)
+    options = GREEDY | {"max_tokens": 1, "logprobs": True, "top_logprobs": 2}
+    reply = await model.create_chat_completion(CHAT, **options)
+    [entry] = reply["choices"][0]["logprobs"]["content"]
+    total = math.log(sum(map(math.exp, on_cpu["logits"])))
+    best = [logit - total for logit in sorted(on_cpu["logits"])[:-3:-1]]
+    assert entry["token"] == on_cpu["pieces"][0]
+    assert [each["logprob"] for each in entry["top_logprobs"]] == pytest.approx(best, abs=0.05)
+
+
+@in_browser
+async def test_output_follows_a_schema_or_a_grammar(load):
+    model = await shared_model(**load)
+    shape = {"type": "object", "properties": {"a": {"enum": ["x", "y"]}}, "required": ["a"]}
+    schema = shape | {"additionalProperties": False}
+    wanted = {"type": "json_schema", "json_schema": {"name": "sea", "schema": schema}}
+    reply = await model.create_completion(
+        "Sea:", response_format=wanted, temperature=0, max_tokens=40, presence_penalty=30
+    )
+    assert json.loads(text(reply)) in ({"a": "x"}, {"a": "y"})
+    assert await greedy(model, grammar='root ::= "no" | "on"') in ("no", "on")
+
+
+@in_browser
+async def test_stop_and_an_abandoned_stream_leave_nothing_behind(load, on_cpu):
+    model = await shared_model(**load)
+    endless = {"stream": True, "ignore_eos": True, "max_tokens": 500, "temperature": 0}
+    start = "".join(on_cpu["pieces"][:2])
+
+    async for chunk in await model.create_chat_completion(CHAT, **endless):
+        if piece(chunk):
+            break
+    assert await greedy(model, max_tokens=2) == start
+
+    began = asyncio.Event()
+
+    async def read():
+        async for _ in await model.create_chat_completion(CHAT, **endless):
+            began.set()
+
+    reading = asyncio.ensure_future(read())
+    await began.wait()
+    reading.cancel()
+    assert await greedy(model, max_tokens=2) == start
+    assert reading.cancelled()
+
+    long_prompt = [{"role": "user", "content": "sea " * 150}]
+    prefilling = asyncio.ensure_future(model.create_chat_completion(long_prompt, max_tokens=500))
+    await asyncio.sleep(0.005)
+    prefilling.cancel()
+    assert await greedy(model, max_tokens=2) == start
+
+
+@in_browser
+async def test_a_reply_is_continued(load, on_cpu):
+    model = await shared_model(**load)
+    begun = [*CHAT, {"role": "assistant", "content": "The"}]
+    prompt = "".join(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>\n" for m in CHAT)
+    options = {"temperature": 0, "max_tokens": 2}
+    rest = await model.create_completion(prompt + "<|im_start|>assistant\nThe", **options)
+    assert text(await model.create_chat_completion(begun, **options)) == text(rest) != ""
+
+
+@in_browser
+async def test_what_is_beyond_an_engine_is_refused_by_name(load):
+    model = await shared_model(**load)
+    for name, value in SELDOM_SUPPORTED.items():
+        if name not in model.capabilities.options:
+            with pytest.raises(llamatab.UnsupportedError, match=name):
+                await greedy(model, **{name: value})
+    image = [{"role": "user", "content": [{"type": "image", "data": b"GIF89a"}]}]
+    assert not await can(model, "images", lambda: model.create_chat_completion(image))
+    assert not await can(model, "embeddings", lambda: model.create_embedding("sea"))
+    with pytest.raises(llamatab.ContextOverflowError):
+        await model.create_chat_completion([{"role": "user", "content": "1" * model.n_ctx}])
+
+
+@in_browser
+async def test_all_of_that_ran_where_it_was_meant_to(load, subject):
+    model = await shared_model(**load)
+    assert (model.device, model.report.get("build")) == subject[3]
+    assert model.capabilities.local == (model.device != "remote")
+    assert not [notice for notice in model.notices if notice.startswith("Running on")]
