@@ -11,6 +11,7 @@ HOOKED: dict[str, tuple[str, str]] = {
     "sendPartial": ("server_context_impl::send_partial_response", "pppii:"),
     "applyBias": ("llama_sampler_logit_bias_apply", "pp:"),
     "accept": ("common_sampler_accept", "pii:"),
+    "formatEmbedding": ("server_task_result_embd::to_json()", "pp:"),
     "copyDraftSettings": ("common_params_speculative::operator=", "pp:|pp:p"),
     "writeJsonString": (
         "nlohmann::json_abi_v3_12_0::detail::serializer<nlohmann::...>::dump_escaped",

@@ -8,6 +8,7 @@
   const RECORD = 3; // a candidate is {int32 id, float logit, float p}
   const LONG_STRING = 0x80; // the flag in the last byte of a libc++ string
   const DRAFT_SIMPLE = 1; // of enum common_speculative_type
+  const EMBEDDING_FORMAT_AT = 5 * WORD + 12; // server_task_result_embd::res_type
   const { llamatabConfig: config } = worker;
 
   /** @typedef {number | bigint} Pointer */
@@ -117,6 +118,12 @@
       return result;
     });
   }
+
+  // In OpenAI's format, a model without pooling would give only its first token's vector.
+  replace("formatEmbedding", (/** @type {Pointer} */ json, /** @type {Pointer} */ result) => {
+    new Int32Array(memory.buffer, address(result) + EMBEDDING_FORMAT_AT)[0] = 0;
+    stock.formatEmbedding(json, result);
+  });
 
   // Each step returns one result, so an empty opening one would delay every token by a step.
   replace("sendPartial", (/** @type {unknown[]} */ ...args) => {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
@@ -41,12 +42,7 @@ class LlamaCpp:
         except BaseException:
             self.instance.worker.close()
             raise
-        self.n_ctx: int = min(loaded["n_ctx"], loaded["n_ctx_train"] or loaded["n_ctx"])
-        if self.n_ctx < loaded["n_ctx"]:
-            self.notices.append(
-                f"The context holds {self.n_ctx:,} tokens, not {loaded['n_ctx']:,}: "
-                f"{self.info.name} was trained for no more."
-            )
+        self.n_ctx: int = loaded["n_ctx"]
         ranks = options.get("pooling_type") == "rank"
         params, template = self._setup.params(), self.info.chat_template
         has_tools = supports_tools(params, template)
@@ -179,14 +175,19 @@ class LlamaCpp:
         return await instance.measure(*self._body(request))
 
     async def embed(self, text: str, *, normalize: bool) -> tuple[list[Any], int]:
-        body = {"input": text, "embd_normalize": 2 if normalize else -1}
-        result = await (await self._running()).result("embedding", body)
-        return result["data"][0]["embedding"], result["usage"]["prompt_tokens"]
+        body = {"input": text, "embd_normalize": -1}
+        result, tokens = await (await self._running()).result("embedding", body)
+        rows = result["data"][0]["embedding"]
+        if normalize:
+            rows = [_unit_length(row) for row in rows]
+        own = self.info.metadata.get(f"{self.info.architecture}.pooling_type")
+        pooled = self._setup.options.get("pooling_type", own) not in (None, 0, "none")
+        return rows[0] if pooled else rows, tokens
 
     async def rerank(self, query: str, document: str) -> tuple[float, int]:
         body = {"query": query, "document": document}
-        result = await (await self._running()).result("rerank", body)
-        return result["score"], result["tokens_evaluated"]
+        result, tokens = await (await self._running()).result("rerank", body)
+        return result["score"], tokens
 
     async def close(self) -> None:
         self._closed = True
@@ -194,3 +195,8 @@ class LlamaCpp:
             await self._kv_cache.flush()
         finally:
             self.instance.worker.close()
+
+
+def _unit_length(vector: list[float]) -> list[float]:
+    length = math.hypot(*vector) or 1.0
+    return [value / length for value in vector]

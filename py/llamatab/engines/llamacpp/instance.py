@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +17,14 @@ from ..protocol import Json
 from .setup import Setup
 
 _ACTIONS = {"completion": "cmpl_req", "embedding": "embd_req", "rerank": "rrnk_req"}
+
+
+class _PromptLength:
+    length: int | None = None
+
+    def __call__(self, event: str, value: Any) -> None:
+        if event == "prompt":
+            self.length = value.length
 
 
 class Instance:
@@ -66,28 +74,24 @@ class Instance:
             if more:
                 self.worker.cancel(request_id)
 
-    async def result(self, action: str, body: Json) -> Any:
-        return [result async for result in self.steps(action, body)][-1]
+    async def result(self, action: str, body: Json) -> tuple[Any, int]:
+        """A request's last result, and the length of its prompt."""
+        prompt = _PromptLength()
+        results = [result async for result in self.steps(action, body, listener=prompt)]
+        return results[-1], prompt.length or 0
 
     async def measure(self, body: Json, files: Sequence[bytes] = ()) -> int:
         """The length of a request's prompt, found without evaluating it."""
-        lengths: list[int] = []
-
-        def listen(event: str, value: Any) -> None:
-            if event == "prompt":
-                lengths.append(value.length)
-
-        plan = {"measure": True}
+        prompt = _PromptLength()
+        steps = self.steps("completion", body, plan={"measure": True}, listener=prompt, files=files)
         try:
-            steps = self.steps("completion", body, plan=plan, listener=listen, files=files)
-            async with aclosing(steps):
-                async for _ in steps:
-                    pass
+            async for _ in steps:
+                pass
         except EngineError:
             # The hook ends the request by calling its prompt invalid.
-            if not lengths:
+            if prompt.length is None:
                 raise
-        return lengths[0]
+        return prompt.length or 0
 
     async def read_vocab(self) -> Vocab:
         table = await self.worker.command("vocab", self.loaded["n_vocab"])

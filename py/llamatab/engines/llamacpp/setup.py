@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ... import store
 from ...errors import ModelError, OptionError, UnsupportedError
 from .. import device
-from .load_params import load_params
+from .load_params import load_params, past_training
 
 if TYPE_CHECKING:
     from ...browser.wllama import Features
@@ -21,6 +21,8 @@ _SMALLEST_DEFAULT_CONTEXT = 512
 # A step cannot be interrupted, so the batch bounds how long the next request waits after Stop.
 _CPU_BATCH = 128
 _GPU_BATCH = 512
+_VOCABULARY_SLACK = 128  # llama.cpp's allowance for padding
+_PROJECTOR_OPTIONS = ("image_min_tokens", "image_max_tokens", "mmproj_offload")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +59,7 @@ class Setup:
             # A projector's image must fit one batch.
             options["n_ubatch"] = _GPU_BATCH if self.gpu_layers or self.projector else _CPU_BATCH
         return load_params(
-            options,
+            options | past_training(options, self.info),
             lora_paths=[f"/models/lora-{index}.gguf" for index in range(len(self.loras))],
             draft_path=f"/models/{self._draft_names()[0]}" if self.draft else None,
             template=self.info.chat_template,
@@ -111,7 +113,12 @@ async def plan_setup(
     if "lora" in options:
         loras = [((await fetch(lora, "lora")).shards[0], scale) for lora, scale in options["lora"]]
     if "draft_model" in options:
-        draft = (await fetch(options["draft_model"], "model")).shards
+        drafter = await fetch(options["draft_model"], "model")
+        _check_same_vocabulary(files.info, drafter.info)
+        draft = drafter.shards
+    for name in _PROJECTOR_OPTIONS:
+        if name in options and projector is None:
+            raise OptionError(f"{name} has no effect without a projector. Set mmproj, or drop it.")
 
     info = files.info
     choice = await device.choose(options, info)
@@ -124,6 +131,7 @@ async def plan_setup(
             "cross-origin isolated page."
         )
     n_ctx = options.get("n_ctx") or default_context(info)
+    notices += _check_context(n_ctx, options, info)
     if not (info.chat_template or options.get("chat_template") or options.get("embeddings")):
         notices.append(f"{info.name} has no chat template, so chats use ChatML.")
     return Setup(
@@ -138,6 +146,28 @@ async def plan_setup(
         features=features,
         notices=notices,
     )
+
+
+def _check_same_vocabulary(model: ModelInfo, draft: ModelInfo) -> None:
+    """llama.cpp would load any draft, and then never use one that fails this."""
+    keys = [f"tokenizer.ggml.{key}" for key in ("model", "bos_token_id", "eos_token_id")]
+    alike = all(model.metadata.get(key) == draft.metadata.get(key) for key in keys)
+    if not alike or abs(model.n_vocab - draft.n_vocab) > _VOCABULARY_SLACK:
+        raise ModelError(
+            f"{draft.name} cannot draft for {model.name}: it has another vocabulary. "
+            "Choose a smaller model of the same family."
+        )
+
+
+def _check_context(n_ctx: int, options: Mapping[str, Any], info: ModelInfo) -> list[str]:
+    if not 0 < info.n_ctx_train < n_ctx:
+        return []
+    trained = f"{info.name} was trained on {info.n_ctx_train:,} tokens"
+    if options.get("embeddings"):
+        raise OptionError(f"n_ctx={n_ctx} is too large: {trained}. Use that, or less.")
+    if any(name.startswith(("rope_", "yarn_")) for name in options):
+        return []
+    return [f"{trained}, and its replies will degrade past that length."]
 
 
 def _needs_compat(build: str, features: Features) -> bool:
