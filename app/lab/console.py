@@ -5,8 +5,6 @@ import re
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 
-import llamatab
-
 from .. import interpreter, session, ui, widgets
 from ..actions import Event, call
 from ..html import Html, h
@@ -148,10 +146,11 @@ def _show(value: object) -> str:
 
 
 async def _provide_names(source: str) -> None:
-    """Keep `chat` current and load `model` when it is first used, unless the user assigns them."""
+    """Keep `chat` and `model` current, unless the user has given those names other values."""
     names = interpreter.namespace
-    names.setdefault("llamatab", llamatab)
-    if names.get("chat") is _provided.get("chat"):
-        names["chat"] = _provided["chat"] = state.conversation
-    if names.get("model") is None and re.search(r"\bmodel\.", source) and "model =" not in source:
+    ours = [name for name in ("chat", "model") if names.get(name) is _provided.get(name)]
+    if "model" in ours and re.search(r"\bmodel\.", source) and "model =" not in source:
         await session.ensure_model()
+    current = {"chat": state.conversation, "model": state.model}
+    for name in ours:
+        names[name] = _provided[name] = current[name]

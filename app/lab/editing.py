@@ -148,7 +148,6 @@ async def delete(_event: Event, key: str) -> None:
 
 
 async def restore(_event: Event, key: str, script: shelf.Script) -> None:
-    shelf.scripts[key] = {}
     await shelf.change(key, **script)
     open_script(None, key)
 

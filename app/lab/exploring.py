@@ -195,14 +195,14 @@ async def _score(conversation: Conversation, message_id: str) -> None:
     def dictate(_input_ids: Ids, scores: Scores) -> None:
         scores[tokens[len(trace.steps)]] = float("inf")
 
-    system = [{"role": "system", "content": conversation.system}] if conversation.system else []
-    earlier = [m.to_openai() for m in conversation.path_to(message.parent) if m.status != "refused"]
     options: dict[str, Any] = {
         "max_tokens": len(tokens),
         "logits_processor": [dictate],
         "trace": trace,
     }
-    async for _ in await model.create_chat_completion(system + earlier, stream=True, **options):
+    async for _ in await model.create_chat_completion(
+        _prompt(conversation, message), stream=True, **options
+    ):
         if len(trace.steps) / len(tokens) > view.progress + 0.05:
             view.progress = len(trace.steps) / len(tokens)
             thread.redraw(message_id)
@@ -216,3 +216,13 @@ async def _score(conversation: Conversation, message_id: str) -> None:
     ]
     conversation.annotate(message_id, trace=Trace(steps=steps).to_json(), scored_by=model.name)
     await conversations.save(conversation)
+
+
+def _prompt(conversation: Conversation, reply: Message) -> list[Any]:
+    """The messages that a reply was written after, without any that were trimmed then."""
+    path = [m for m in conversation.path_to(reply.parent) if m.status != "refused"]
+    match reply.meta.get("context"):
+        case {"start": str(start)}:
+            path = path[next((i for i, m in enumerate(path) if m.id == start), 0) :]
+    system = [{"role": "system", "content": conversation.system}] if conversation.system else []
+    return system + [message.to_openai() for message in path]

@@ -50,7 +50,7 @@ def _table(message_id: str, index: int, step: Step, processed: bool) -> Child:
     titles = ["Before processors", "After"] if processed else ["Probability"]
     return h.div(
         h.div(
-            h.span("Choose one to branch"),
+            h.span("Branch from"),
             map(h.span, titles),
             class_="candidate-head",
             aria_hidden=True,
@@ -70,28 +70,27 @@ def _table(message_id: str, index: int, step: Step, processed: bool) -> Child:
 
 
 def _row(candidate: Candidate, processed: bool, action: object, *, chosen: bool) -> Html:
-    before, after = _percent(candidate.before), _percent(candidate.after)
-    spoken = f"{before} before, {after} after" if processed else before
     return h.button(
+        h.span("Branch from ", class_="sr-only"),
         h.span(
             h.bdi(_visible(candidate.text)),
             chosen and widgets.icon("check"),
             class_="candidate-text",
         ),
-        _bar(candidate.before, "before" if processed else "after"),
+        _bar(candidate.before, "before" if processed else None),
         processed and _bar(candidate.after, "after"),
         type="button",
         class_="candidate",
-        aria_label=f"Branch from “{candidate.text}”: {spoken}",
         aria_current=chosen,
         on_click=action,
     )
 
 
-def _bar(logprob: float, kind: str) -> Html:
+def _bar(logprob: float, stage: str | None) -> Html:
     return h.span(
-        h.span(class_=["bar", kind], css_vars={"p": round(math.exp(logprob), 4)}),
         h.span(_percent(logprob), class_="banned" if logprob == -math.inf else None),
+        stage and h.span(f" {stage}", class_="sr-only"),
+        h.span(class_=["bar", stage], css_vars={"p": round(math.exp(logprob), 4)}),
         class_="candidate-bar",
     )
 

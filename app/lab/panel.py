@@ -177,7 +177,7 @@ def _preferences(on: list[str]) -> Html:
         h.p("Replies that have processors are always recorded.", class_="hint"),
         bool(model)
         and on != shelf.defaults.get(model, [])
-        and widgets.button("Start new chats with this model like this", editing.keep_as_defaults),
+        and widgets.button("Make this the model's default", editing.keep_as_defaults),
         bool(editor.wheels)
         and h.details(
             h.summary(f"Packages kept for offline use ({len(editor.wheels)})"),

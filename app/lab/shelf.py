@@ -21,6 +21,7 @@ scripts: dict[str, Script] = {}
 """By key. The site's own come first, and an edit of one is stored under the same key."""
 defaults: dict[str, list[str]] = {}
 """By model, what a new chat starts with."""
+_changes = 0
 
 
 def _from_site() -> dict[str, Script]:
@@ -33,8 +34,11 @@ def is_from_site(key: str) -> bool:
 
 async def load() -> None:
     """Read everything again: another tab or an import may have changed it."""
-    stored = await state.history.all(KIND)
-    stored_defaults = await state.history.all(DEFAULTS_KIND)
+    changes = None
+    while changes != _changes:  # What was typed during a read is not in it.
+        changes = _changes
+        stored = await state.history.all(KIND)
+        stored_defaults = await state.history.all(DEFAULTS_KIND)
     scripts.clear()
     scripts.update(_from_site())
     for key, script in stored.items():
@@ -65,7 +69,6 @@ async def add(name: str, source: str, *, approved: bool) -> str:
     taken = {script["name"] for script in scripts.values()}
     names = (name if n == 1 else f"{name} {n}" for n in range(1, len(taken) + 2))
     key = os.urandom(6).hex()
-    scripts[key] = {}
     await change(
         key, name=next(n for n in names if n not in taken), source=source, approved=approved
     )
@@ -73,7 +76,9 @@ async def add(name: str, source: str, *, approved: bool) -> str:
 
 
 async def change(key: str, **fields: object) -> None:
-    scripts[key] = {**scripts[key], **fields}
+    global _changes
+    _changes += 1
+    scripts[key] = {**scripts.get(key, {}), **fields}
     await state.history.put(KIND, key, scripts[key])
 
 

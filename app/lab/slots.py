@@ -71,6 +71,9 @@ def after_reply(reply: Reply) -> None:
         trace = _continued(_notes.continues, trace)
     if trace or "trace" in reply.message.meta:
         _notes.meta["trace"] = trace.to_json() if trace and trace.steps else None
+    versions = reply.conversation.siblings(reply.message.id)
+    if trace and any(version.id in exploring.views for version in versions):
+        exploring.views.setdefault(reply.message.id, exploring.View())
     if _notes.meta:
         reply.conversation.annotate(reply.message.id, **_notes.meta)
 

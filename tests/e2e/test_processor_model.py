@@ -1,6 +1,8 @@
 """Processors on the real engine and weights."""
 
+import base64
 import gc
+import io
 import json
 import math
 import re
@@ -10,6 +12,7 @@ import pytest
 from llamatab import processors as p
 from llamatab.errors import ProcessorError
 from tests.support.browser import in_browser, shared_model
+from tests.support.seeded_models import small_eyes, small_llama
 
 FRANCE = "What is the capital of France?"
 STORY = "Write a long story about a lighthouse keeper."
@@ -96,7 +99,6 @@ async def test_the_watermark_is_detected_in_the_text_and_only_there():
         )
         for extra in ([mark], [])
     ]
-    print("z:", mark.detect(marked), mark.detect(unmarked))
     assert min(len(marked), len(unmarked)) >= 195
     assert mark.detect(marked) > 4 > mark.detect(unmarked)
     assert p.Watermark(model.vocab, key="other").detect(marked) < 4
@@ -250,3 +252,34 @@ async def test_the_heap_stays_flat_over_5000_calls_on_150000_logits():
     assert scores[0] == 5050
     assert sizes[1][0] == sizes[0][0]
     assert sizes[1][1] - sizes[0][1] < 100
+
+
+@pytest.fixture
+def seeing_model(server):
+    return {"source": server.share(small_llama()), "mmproj": server.share(small_eyes())}
+
+
+@pytest.fixture
+def picture():
+    from PIL import Image
+
+    Image.new("RGB", (32, 32), "red").save(file := io.BytesIO(), "PNG")
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+
+
+@in_browser
+async def test_with_an_image_a_processor_runs_once_a_token_and_can_rewind(seeing_model, picture):
+    import llamatab
+    from llamatab.browser import assets
+
+    await assets.require("numpy")
+    content = [{"type": "image_url", "image_url": {"url": picture}}, {"type": "text", "text": "?"}]
+    async with await llamatab.load(**seeing_model) as model:
+        counter, trace = Counter(), p.Trace()
+        steer = [p.MultipleChoice(model.vocab, ["xq1", "xq2"]), p.FavourPrompt(model.vocab)]
+        first = await say(model, content, counter, steer)
+        assert first in ("xq1", "xq2")
+        assert counter.calls == counter.tokens == 4
+        ban = p.BanPhrases(model.vocab, first[-1])
+        assert {first, await say(model, content, steer, ban, trace=trace)} == {"xq1", "xq2"}
+        assert trace.rewinds == [(2, first[-1])]

@@ -37,8 +37,9 @@ def test_ban_words():
     words = vocab(" Paris", "PARIS", '"paris,', " Par", "is", " is", " Parisian")
     ban = p.BanWords(words, ["Paris"])
     assert after(ban, [], [1] * 8) == [1, X, X, X, 1, 1, 1, 1]
-    # After " Par", "is" would complete it, and "PARIS" would be part of another word.
-    assert after(ban, [4], [1] * 8) == [1, X, 1, X, 1, X, 1, 1]
+    assert after(ban, [4], [1] * 8) == [1, X, X, X, 1, X, 1, 1]
+    short = p.BanWords(words, "is")  # "Par" + "is" is another word
+    assert after(short, [4], [1] * 8) == [1, 1, 1, 1, 1, 1, X, 1]
 
 
 def test_ban_words_in_other_scripts_and_with_symbols():

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import EngineError, LlamatabError, OptionError, ProcessorError, UnsupportedError
+from ..errors import LlamatabError, OptionError, ProcessorError, UnsupportedError
 from ..vocab import Vocab
 from .chain import Link
 from .contract import Processor, Rewind, Scores, StoppingCriterion
-from .recorder import Recorder
+from .recorder import Recorder, highest_logit
 from .trace import Trace
 
 
@@ -37,7 +37,7 @@ class StepHook:
         self._ids = prompt_ids
 
     def apply(self, scores: Scores) -> None:
-        _check_logits(scores)
+        highest_logit(scores)
         input_ids = np.array(self._ids, dtype=np.intc)
         try:
             for link in self._links:
@@ -82,7 +82,6 @@ class ReplyHook:
         self._replay: deque[int] = deque()
         self._end_token: int | None = None
         self._steps = 0
-        self._awaits_token = False
         # The engine owns the buffer that `apply` gets, so `accept` reads these copies.
         self._raw = self._processed = np.empty(0, dtype=np.float32)
 
@@ -125,7 +124,6 @@ class ReplyHook:
         self._ids = array("i", [*prompt_ids, *self.reply])
 
     def apply(self, scores: Scores) -> None:
-        self._awaits_token = True
         if self._replay:
             _force(scores, self._replay[0])
             return
@@ -138,7 +136,6 @@ class ReplyHook:
             _force(scores, self._end_token)
 
     def accept(self, token: int) -> None:
-        self._awaits_token = False
         if self._replay:
             if token != self._replay[0]:
                 raise self.conflict()
@@ -164,11 +161,10 @@ class ReplyHook:
 
     @property
     def narrowed_the_choice(self) -> bool:
-        """Whether the engine holds scores in which tokens were banned, and owes us its choice."""
-        return self._awaits_token and bool(self._replay or np.isinf(self._processed).any())
+        """Whether tokens were banned in the scores that the engine got last."""
+        return bool(self._replay or np.isinf(self._processed).any())
 
     def _process(self, scores: Scores) -> None:
-        _check_logits(scores)
         if self._raw.shape != scores.shape:
             self._raw = np.empty_like(scores)
             self._processed = np.empty_like(scores) if self._processors else self._raw
@@ -178,8 +174,12 @@ class ReplyHook:
         if any(link.says_stop(input_ids, scores) for link in self._criteria):
             self.cut = len(self.reply)
             return
-        for link in self._processors:
-            link.apply(input_ids, scores)
+        try:
+            for link in self._processors:
+                link.apply(input_ids, scores)
+        except ProcessorError:
+            highest_logit(self._raw)  # A processor is not to blame for NaN that it was given.
+            raise
         if self._processors:
             self._processed[:] = scores
 
@@ -220,9 +220,3 @@ def _force(scores: Scores, token: int | None) -> None:
     else:
         scores.fill(-np.inf)
         scores[token] = 0.0
-
-
-def _check_logits(scores: Scores) -> None:
-    """Keep a processor from being blamed for what the engine gave it."""
-    if not np.isfinite(scores.max()):
-        raise EngineError('The model computed NaN logits. Load it again with device="cpu".')

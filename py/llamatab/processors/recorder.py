@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..errors import EngineError
 from ..vocab import Vocab
 from .contract import Scores
 from .trace import Candidate, Step, Trace
@@ -18,17 +19,24 @@ from .trace import Candidate, Step, Trace
 NEGLIGIBLE_NATS = 18.0
 
 
+def highest_logit(logits: Scores) -> float:
+    highest = float(logits.max())  # NaN if any logit is
+    if not math.isfinite(highest):
+        raise EngineError('The model computed NaN logits. Load it again with device="cpu".')
+    return highest
+
+
 class Distribution:
     """The softmax of some logits, as far as a trace needs it."""
 
     def __init__(self, logits: Scores, top: int) -> None:
         self._logits = logits
-        highest = logits.max()
+        highest = highest_logit(logits)
         tokens = np.flatnonzero(logits >= highest - NEGLIGIBLE_NATS)
         shifted = logits[tokens] - highest
         weights = np.exp(shifted)
         total = float(weights.sum())
-        self._log_total = float(highest) + math.log(total)
+        self._log_total = highest + math.log(total)
         self.entropy = (math.log(total) - float((weights * shifted).sum()) / total) / math.log(2)
         if len(tokens) > top:
             tokens = tokens[np.argpartition(shifted, -top)[-top:]]

@@ -11,6 +11,7 @@ from llamatab.processors.builtins.helpers import check_number, check_texts, chec
 from llamatab.vocab import Vocab
 
 GAPS = (string.whitespace + string.punctuation).encode()
+SHORT = 4  # "cat" may end "bobcat". A longer word counts even without a space: "ofParis".
 
 
 class WordFollower:
@@ -46,7 +47,7 @@ class WordFollower:
             yield b"", b" " + word
             for done in range(len(word)):
                 before = self.tail.removesuffix(word[:done])[-1:]
-                inside_another = before.isalnum() and word[:1].isalnum()
+                inside_another = len(word) <= SHORT and before.isalnum() and word[:1].isalnum()
                 if self.tail.endswith(word[:done]) and not inside_another:
                     yield word[:done], word[done:]
 
