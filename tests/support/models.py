@@ -70,7 +70,7 @@ def tiny_model(
         "num_key_value_heads": n_head_kv,
         "rms_norm_eps": 1e-5,
     }
-    shapes = _tensor_shapes(n_vocab, n_embd, n_ff, n_layer, n_embd // n_head * n_head_kv)
+    shapes = tensor_shapes(n_vocab, n_embd, n_ff, n_layer, n_embd // n_head * n_head_kv)
     random = np.random.default_rng(seed)
     with convert.gguf_file(out, "llama") as writer, tempfile.TemporaryDirectory() as folder:
         writer.add_name(name)
@@ -92,7 +92,7 @@ def tiny_model(
     return out
 
 
-def _tensor_shapes(n_vocab, n_embd, n_ff, n_layer, n_kv):
+def tensor_shapes(n_vocab, n_embd, n_ff, n_layer, n_kv):
     layer = {
         "attn_norm": (n_embd,),
         "attn_q": (n_embd, n_embd),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import other_browsers, twin, webllm_fixture
+from tests.support import other_browsers, webllm_fixture
 from tests.support.browser import Harness
 from tests.support.llama_server import llama_server
 
@@ -44,7 +44,13 @@ def twin_server():
         yield f"server:{process.url}"
 
 
+async def _reference(source):
+    from tests.support.twin import reference
+
+    return await reference(source)
+
+
 @pytest.fixture(scope="session")
 def on_cpu(swiftshader, gguf):
     """What llama.cpp's CPU path makes of `twin.CHAT`, which every other path must match."""
-    return swiftshader.call(twin.reference, source=gguf)
+    return swiftshader.call(_reference, source=gguf)

@@ -48,8 +48,8 @@ def load(request, subject):
 
 @pytest.fixture(scope="module")
 def hub_ids(mlc_folder):
-    tokenizer = Tokenizer.from_file(str(mlc_folder / "tokenizer.json"))
-    return [tokenizer.encode(each).ids for each in TEXTS]
+    tokenizer = Tokenizer.from_file(str(mlc_folder / "tokenizer.json")).compile()
+    return [tokenizer.encode(each, add_special_tokens=False).ids for each in TEXTS]
 
 
 async def can(model, capability, attempt):
@@ -179,11 +179,14 @@ async def test_stop_strings_bias_and_samplers_take_effect(load, on_cpu):
     reply = await model.create_chat_completion(CHAT, stop=second[-1] + third[0], **GREEDY)
     assert text(reply) == first + second[:-1]
     assert reply["choices"][0]["finish_reason"] == "stop"
-    assert await greedy(model, max_tokens=1, logit_bias={on_cpu["tokens"][0]: -100}) != first
+    assert await greedy(model, max_tokens=1, logit_bias={on_cpu["tokens"][2]: 100}) == third
 
+    # Random weights would give broken UTF-8, on which llama-server fails.
     hot = {"temperature": 50, "max_tokens": 3, "top_k": 0, "min_p": 0, "seed": 7}
+    hot["grammar"] = "root ::= [ -~]*"
     free = await greedy(model, **hot)
     assert free == await greedy(model, **hot) != first + second + third
+    del hot["grammar"]
     assert await greedy(model, **hot | {"top_k": 1}) == first + second + third
     assert await greedy(model, **hot | {"min_p": 1}) == first + second + third
 

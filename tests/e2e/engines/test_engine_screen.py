@@ -46,6 +46,7 @@ def test_a_server_is_connected_used_and_forgotten(app, on_cpu):  # noqa: F811
     assert app.serious_violations() == []
     app.page.once("dialog", lambda question: question.accept())
     app.button(f"Forget {process.url}").click()
+    expect(screen).not_to_contain_text(process.url)
     expect(screen).to_contain_text("No model is loaded")
     assert KEY not in str(app.python("await state.history.all('secret')"))
 

@@ -60,7 +60,8 @@ async def chat_with_an_unknown_server(source, on_cpu):
     async with await llamatab.load(source) as model:
         assert model.report["server"] == "openai" and "context size" in model.notices[0]
         assert await greedy(model) == on_cpu["text"]
-        assert await greedy(model, logit_bias={on_cpu["tokens"][0]: False}) != on_cpu["text"]
+        favoured = await greedy(model, logit_bias={on_cpu["tokens"][1]: 1e6}, max_tokens=1)
+        assert favoured == on_cpu["pieces"][1]
         with pytest.raises(llamatab.UnsupportedError, match="top_k"):
             await greedy(model, top_k=1)
 

@@ -8,6 +8,7 @@ import json
 import subprocess
 import sys
 
+import attention
 import tvm
 from tvm import relax, te, tirx
 from tvm.relax.frontend import nn
@@ -113,6 +114,8 @@ def module():
     )
     for name in ("embed", "prefill"):
         functions[name] = functions[name].with_attr("tir_var_upper_bound", {"n": PREFILL_CHUNK})
+    for kernel in attention.KERNELS:
+        functions[kernel.attrs["global_symbol"]] = kernel
     for name in IDLE_KERNELS:
         functions[name] = functions[name].with_body(tirx.Evaluate(0))
     metadata = {

@@ -69,13 +69,17 @@ class WebLlm:
         self, request: Request, hook: Hook | None
     ) -> AsyncGenerator[Progress | Delta | Finish, None]:
         await self._ready()
+        runtime = self.runtime
         try:
             async with aclosing(self._generate(request, hook)) as events:
                 async for event in events:
                     yield event
+                    # The reader may have called `tokenize`, which reloads after a loss.
+                    if runtime.lost and not isinstance(event, Finish):
+                        raise webllm.WebLlmError("DeviceLostError", "")
         except webllm.WebLlmError as error:
             self._evaluated = []
-            if self.runtime.lost:
+            if runtime.lost:
                 raise EngineError(
                     "The GPU device was lost, often for want of memory. The next request loads "
                     f"{self.info.name} again. {_USE_THE_CPU}"
@@ -189,7 +193,10 @@ class WebLlm:
             await self._finish(self.runtime.start_grammar(shape))
         except webllm.WebLlmError as error:
             what = "grammar" if grammar else "JSON schema"
-            raise OptionError(f"web-llm cannot use this {what}: {error}.") from None
+            raise OptionError(
+                f"web-llm cannot use this {what} ({error}). Check its syntax; the browser's "
+                "console has the parser's own words."
+            ) from None
         if not all(map(self.runtime.grammar_accept, request.prefix)):
             raise OptionError("The reply's first tokens break its grammar or JSON schema.")
         return True
@@ -221,7 +228,7 @@ class WebLlm:
         return await asyncio.shield(future)
 
     async def _idle(self) -> None:
-        if self._work and not self._work.done():
+        while self._work and not self._work.done():
             await asyncio.wait([self._work])
 
     async def _ready(self) -> None:
