@@ -50,16 +50,18 @@ def _control(option: Option, text: str, *, invalid: bool) -> Html:
         "on_change": call(_edit, option.name),
         "aria_invalid": invalid or None,
     }
-    if isinstance(kind, Switch | Choice):
-        choices = kind.choices if isinstance(kind, Choice) else ("on", "off")
+    choices = ("on", "off") if isinstance(kind, Switch) else ()
+    offered = kind.choices if isinstance(kind, Choice | Structure) else choices
+    if offered and text in ("", *offered):
         return h.select(
             h.option(f"Default ({option.default})" if option.default else "Default", value=""),
-            [h.option(choice, value=choice, selected=choice == text) for choice in choices],
+            [h.option(choice, value=choice, selected=choice == text) for choice in offered],
             **common,
         )
     common |= {"spellcheck": False, "autocomplete": "off", "autocapitalize": "off"}
     if isinstance(kind, Structure):
-        return h.textarea(text, rows=2, class_="mono", placeholder=kind.example, **common)
+        example = f"such as {kind.example}"
+        return h.textarea(text, rows=2, class_="mono", placeholder=example, **common)
     if isinstance(kind, Text) and kind.multiline:
         return h.textarea(text, rows=4, class_="mono", placeholder=option.default, **common)
     return h.input(value=text, placeholder=option.default, **common)

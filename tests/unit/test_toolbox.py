@@ -95,6 +95,7 @@ async def test_arguments_arrive_as_the_annotated_types():
         ("divide", {"a": 1, "b": "2"}, "b must be of type number, not '2'"),
         ("divide", {"a": 1, "b": 2, "c": 3}, "c does not belong"),
         ("divide", '{"a": 1', "JSONDecodeError"),
+        ("divide", "[" * 100, "nested more than"),
         ("divide", "[]", "must be an object"),
         ("weather", {"place": {"city": "Oslo"}, "unit": "si"}, "unit must be one of"),
         ("eval", {}, "use one of: divide, weather"),

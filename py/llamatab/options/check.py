@@ -131,6 +131,14 @@ def _reconcile_load(load: Json) -> None:
             f"cache_type_v={load['cache_type_v']!r} needs flash attention. "
             "Turn flash_attn on, or use f16."
         )
+    extrapolates = load.get("rope_scaling_type") == "yarn" or load.get("yarn_ext_factor")
+    if extrapolates and load.get("yarn_ext_factor") != 0 and load.get("yarn_attn_factor", 1) != 1:
+        raise UnsupportedError(
+            "llama.cpp works out yarn_attn_factor itself unless yarn_ext_factor is 0. To scale its "
+            "value, set '<architecture>.rope.scaling.attn_factor' in kv_overrides."
+        )
+    if load.get("context_shift") and "mmproj" in load:
+        raise UnsupportedError("llama.cpp cannot do context_shift with a projector. Drop one.")
     layers, device = load.get("n_gpu_layers"), load.get("device")
     if (device == "cpu" and layers) or (device == "webgpu" and layers == 0):
         raise OptionError(f"device={device!r} contradicts n_gpu_layers={layers}. Give only one.")

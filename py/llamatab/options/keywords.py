@@ -82,7 +82,6 @@ class LoadOptions(SamplingOptions, total=False):
     offload_kqv: bool | None
     context_shift: bool | None
     swa_full: bool | None
-    n_ctx_checkpoints: int | None
     warmup: bool | None
     kernels: bool | None
     build: Literal["auto", "main", "compat"] | None

@@ -62,14 +62,12 @@ def plain_text(value: object) -> str:
     return value
 
 
-def _no_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON value")
-
-
 def read_json(text: str) -> Any:
+    from ..history.readers.nesting import loads  # Slow to import, and seldom needed.
+
     try:
-        return json.loads(text, parse_constant=_no_constant)
-    except (ValueError, RecursionError) as error:
+        return loads(text)
+    except ValueError as error:
         raise BadValueError(f"It is not valid JSON: {error}.") from None
 
 
@@ -198,6 +196,8 @@ class Structure:
     expects: str
     check: Callable[[Any], Any]
     example: str
+    choices: tuple[str, ...] = ()
+    """The usual values, if they are few enough for a menu."""
 
     def from_text(self, text: str) -> Any:
         return read_json(text) if text.lstrip().startswith(("[", "{")) else text

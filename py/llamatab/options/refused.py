@@ -22,7 +22,7 @@ REFUSED_AT_LOAD = (
     Refusal("use_mmap use_mlock numa", _PAGES, (False,)),
     Refusal("main_gpu split_mode tensor_split rpc_servers", "WebGPU offers one device.", (0,)),
     Refusal("n_threads_batch spec_draft_threads spec_draft_threads_batch", _SHARED_THREADS),
-    Refusal("checkpoint_min_step", "Checkpoints keep the engine's spacing."),
+    Refusal("n_ctx_checkpoints checkpoint_min_step", "wllama does not pass it to the engine."),
     Refusal("lora_init_without_apply",
             "Load the adapter at scale 0, and pass lora_scales with a request.", (False,)),
     Refusal("lora_base", "llama.cpp applies adapters to the loaded model only."),

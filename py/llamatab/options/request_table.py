@@ -114,8 +114,9 @@ _OTHER_SAMPLERS = Group("Other samplers", at_load=True, options=(
 _STRUCTURE = Group("Structured output", options=(
     Option("response_format",
            Structure('{"type": "text"}, {"type": "json_object"} or {"type": "json_schema", ...}',
-                     shapes.response_format, "json_object"),
-           "JSON mode", "With json_object, the reply is a JSON object. Say so in the prompt too."),
+                     shapes.response_format, "json_object", ("json_object",)),
+           "JSON mode", "With json_object, the reply is a JSON object. Say so in the prompt too.",
+           default="text"),
     Option("json_schema",
            Structure("a JSON schema", shapes.json_schema,
                      '{"type": "object", "properties": {"city": {"type": "string"}}}'),

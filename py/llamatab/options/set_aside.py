@@ -50,7 +50,8 @@ SET_ASIDE = {
         --control-vector: --control-vector-scaled: --control-vector-layer-range:: --check-tensors
         --spec-draft-type-k: -ctkd: --cache-type-k-draft: --spec-draft-type-v: -ctvd:
         --cache-type-v-draft: --spec-draft-p-split: --draft-p-split: -cpent:
-        --checkpoint-every-n-tokens: -cms: --checkpoint-min-step: --spm-infill""",
+        --checkpoint-every-n-tokens: -cms: --checkpoint-min-step: -ctxcp: --ctx-checkpoints:
+        --swa-checkpoints: --spm-infill""",
     "The one kind of speculation here is a draft model.": """
         --spec-type: --spec-default --spec-ngram-mod-n-min: --spec-ngram-mod-n-max:
         --spec-ngram-mod-n-match: --spec-ngram-simple-size-n: --spec-ngram-simple-size-m:

@@ -12,6 +12,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..errors import LlamatabError, OptionError
+from ..history.readers import nesting
 from ..options import check_request
 from .schema import Shape, object_shape
 
@@ -115,7 +116,7 @@ class Toolbox:
         if name not in self._tools:
             raise LookupError(f"there is no tool {name!r}; use one of: {', '.join(self._tools)}")
         function, parameters = self._tools[name]
-        result = function(**parameters.read(json.loads(arguments or "{}"), "the arguments"))
+        result = function(**parameters.read(nesting.loads(arguments or "{}"), "the arguments"))
         return await result if inspect.isawaitable(result) else result
 
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...options.shapes import TEMPLATE_NAMES, TOOL_TEMPLATE
 from .tool_template import CHATML_WITH_TOOLS, with_tools
 
+if TYPE_CHECKING:
+    from ...store.info import ModelInfo
+
 _SAME_NAME = """n_ctx n_threads n_gpu_layers n_batch n_ubatch cache_type_k cache_type_v flash_attn
-swa_full n_ctx_checkpoints warmup rope_freq_base rope_freq_scale yarn_orig_ctx yarn_ext_factor
+swa_full warmup rope_freq_base rope_freq_scale yarn_orig_ctx yarn_ext_factor
 yarn_attn_factor yarn_beta_fast yarn_beta_slow chat_template jinja skip_chat_parsing mmproj_offload
 image_min_tokens image_max_tokens embeddings pooling_type"""
 _WLLAMA_NAMES = {
@@ -61,6 +64,22 @@ def load_params(
     return params
 
 
+def past_training(options: Mapping[str, Any], info: ModelInfo) -> dict[str, Any]:
+    """The options to add so that an `n_ctx` above the trained context really applies.
+
+    llama-server would cap it in silence, which leaves RoPE scaling and YaRN with nothing to do.
+    """
+    if not info.n_ctx_train or options["n_ctx"] <= info.n_ctx_train or options.get("embeddings"):
+        return {}
+    # YaRN's original size defaults to the length that is overridden here, so it is pinned too.
+    original = f"{info.architecture}.rope.scaling.original_context_length"
+    overrides = {
+        f"{info.architecture}.context_length": options["n_ctx"],
+        original: info.metadata.get(original, info.n_ctx_train),
+    }
+    return {"kv_overrides": overrides | options.get("kv_overrides", {})}
+
+
 def _tagged(value: bool | float | str) -> str:
     return f"{type(value).__name__}:{str(value).lower() if isinstance(value, bool) else value}"
 
@@ -72,7 +91,9 @@ def supports_tools(params: Mapping[str, Any], template: str | None) -> bool:
 
 def call_opener(params: Mapping[str, Any], template: str | None) -> str:
     """The text with which the template in use begins a tool call, or "" if it is not known."""
-    return "<tool_call>" if "<tool_call>" in params.get("chat_template", template or "") else ""
+    # The engine sees a call only if the line break after the tag is there too.
+    text = params.get("chat_template", template or "").replace("\\n", "\n")
+    return next((tag for tag in ("<tool_call>\n", "<tool_call>") if tag in text), "")
 
 
 def _choose_template(params: dict[str, Any], own: str | None) -> None:
