@@ -92,7 +92,7 @@ def _snapshot() -> Json:
 
 
 async def _apply(preset: object) -> None:
-    match preset:
+    match isinstance(preset, dict) and {"system": "", "load": {}, "options": {}} | preset:
         case {"system": str(system), "load": dict(load), "options": dict(options)}:
             values.replace(load, options)
             state.conversation.system = system

@@ -236,7 +236,8 @@ def test_media_that_the_engine_cannot_read_is_refused_first(part, message):
     ("options", "template", "expected"),
     [
         ({}, None, True),
-        ({}, "{{ '<|im_start|>' }}", True),
+        ({}, "{{ '<|im_start|>user\\n<|im_end|>' }}", True),
+        ({}, "{{ '<|im_start|>user<|im_sep|><|im_end|>' }}", False),
         ({}, "{{ message.tool_calls }}", True),
         ({}, "{{ '[INST]' }}", False),
         ({"chat_template": "zephyr"}, "{{ message.tool_calls }}", False),

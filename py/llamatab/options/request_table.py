@@ -78,7 +78,7 @@ _REPETITION = Group("Repetition", at_load=True, options=(
            default="2", flags="--dry-allowed-length"),
     Option("dry_penalty_last_n", whole(-1), "DRY window",
            "How many tokens DRY looks back over. -1 means all.",
-           default="the engine's", flags="--dry-penalty-last-n"),
+           default="64", flags="--dry-penalty-last-n"),
     Option("dry_sequence_breakers",
            Structure("a list of strings", shapes.strings, '["\\n", ":"]'), "DRY breakers",
            "A repeated phrase does not count across these texts.",

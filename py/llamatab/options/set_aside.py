@@ -5,22 +5,26 @@ SET_ASIDE = {
         --host: --port: --reuse-port --path: --api-prefix: --api-key: --api-key-file:
         --ssl-key-file: --ssl-cert-file: -to: --timeout: --threads-http: --metrics --props --slots
         --no-slots --media-path: -a: --alias: --tags: --sleep-idle-seconds: --models-dir:
-        --models-preset: --models-max: --models-autoload --no-models-autoload""",
+        --models-preset: --models-max: --models-autoload --no-models-autoload
+        --models-memory-margin: --cors-origins: --cors-methods: --cors-headers: --cors-credentials
+        --no-cors-credentials --sse-ping-interval: --connect --connect-code:""",
     "It belongs to llama.cpp's own web or terminal interface.": """
         --webui --no-webui --ui --no-ui --webui-config: --ui-config: --webui-config-file:
         --ui-config-file: --webui-mcp-proxy --no-webui-mcp-proxy --ui-mcp-proxy --no-ui-mcp-proxy
         --tools: -p: --prompt: -i --interactive -if --interactive-first -cnv --conversation -no-cnv
         --no-conversation -st --single-turn -mli --multiline-input -co? --color? --simple-io
         --display-prompt --no-display-prompt --in-prefix: --in-suffix: -sp --special -e --escape
-        --no-escape""",
+        --no-escape --tools-runtime: --mcp-servers-config: --mcp-servers-json: -ag --agent -no-ag
+        --no-agent""",
     "It prints or logs, and a tab has no terminal.": """
         -h --help --usage --version --license -cl --cache-list --completion-bash --list-devices
         --perf --no-perf --log-disable --log-file: --log-colors? -v --verbose --log-verbose -lv:
         --verbosity: --log-verbosity: --log-prefix --no-log-prefix --log-timestamps
-        --no-log-timestamps --verbose-prompt""",
+        --no-log-timestamps --verbose-prompt --log-jsonl --no-log-jsonl""",
     "Requests queue and run one at a time.": """
         -np: --parallel: -cb --cont-batching -nocb --no-cont-batching -kvu --kv-unified -no-kvu
-        --no-kv-unified --cache-idle-slots --no-cache-idle-slots -sps: --slot-prompt-similarity:""",
+        --no-kv-unified --cache-idle-slots --no-cache-idle-slots -sps: --slot-prompt-similarity:
+        --kv-unified-per-slot:""",
     "The browser places and schedules threads, and the engine has one pool of them.": """
         -tb: --threads-batch: -C: --cpu-mask: -Cr: --cpu-range: --cpu-strict: --prio: --poll: -Cb:
         --cpu-mask-batch: -Crb: --cpu-range-batch: --cpu-strict-batch: --prio-batch: --poll-batch:
@@ -34,13 +38,14 @@ SET_ASIDE = {
     "The browser manages memory and files.": """
         --mlock --mmap --no-mmap -lm: --load-mode: -dio --direct-io -ndio --no-direct-io --no-host
         --repack -nr --no-repack -dt: --defrag-thold: -cram: --cache-ram: --slot-save-path:
-        --offline""",
+        --offline -lzm: --lazy-mode:""",
     "WebGPU offers one device, and takes whole layers: see n_gpu_layers.": """
         -sm: --split-mode: -ts: --tensor-split: -mg: --main-gpu: --rpc: -ot: --override-tensor:
         -cmoe --cpu-moe -ncmoe: --n-cpu-moe: --op-offload --no-op-offload
         --spec-draft-override-tensor: -otd: --override-tensor-draft: --spec-draft-cpu-moe -cmoed
         --cpu-moe-draft --spec-draft-n-cpu-moe: --spec-draft-ncmoe: -ncmoed: --n-cpu-moe-draft:
-        --spec-draft-device: -devd: --device-draft:""",
+        --spec-draft-device: -devd: --device-draft: --moe-cache-mib: -ncffn: --n-cpu-ffn: -mmdev:
+        --mmproj-device:""",
     "llamatab fits the layers and the context that you leave unset.": """
         -fit? --fit? -fitt: --fit-target: -fitc: --fit-ctx:""",
     "A page cannot read a path. Paste the file's text instead.": """
@@ -51,7 +56,8 @@ SET_ASIDE = {
         --spec-draft-type-k: -ctkd: --cache-type-k-draft: --spec-draft-type-v: -ctvd:
         --cache-type-v-draft: --spec-draft-p-split: --draft-p-split: -cpent:
         --checkpoint-every-n-tokens: -cms: --checkpoint-min-step: -ctxcp: --ctx-checkpoints:
-        --swa-checkpoints: --spm-infill""",
+        --swa-checkpoints: --spm-infill --mtmd-batch-max-tokens: --video-fps:
+        --video-timestamp-interval: --video-ffmpeg-dir:""",
     "The one kind of speculation here is a draft model.": """
         --spec-type: --spec-default --spec-ngram-mod-n-min: --spec-ngram-mod-n-max:
         --spec-ngram-mod-n-match: --spec-ngram-simple-size-n: --spec-ngram-simple-size-m:
@@ -67,6 +73,8 @@ SET_ASIDE = {
     "Replies are text, never speech.": """
         -hfv: -hfrv: --hf-repo-v: -hffv: --hf-file-v: -mv: --model-vocoder:
         --tts-use-guide-tokens""",
+    "Set the template's own variable for it in chat_template_kwargs.": """
+        --reasoning-preserve --no-reasoning-preserve""",
     "An access token is not kept in settings.": "-hft: --hf-token:",
     "Sampling runs on the CPU, where processors can see it.": "-bs --backend-sampling",
     "A last assistant message is always continued.": "--prefill-assistant --no-prefill-assistant",

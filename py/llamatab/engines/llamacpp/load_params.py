@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...options.shapes import TEMPLATE_NAMES, TOOL_TEMPLATE
-from .tool_template import CHATML_WITH_TOOLS, with_tools
+from .tool_template import CHATML_WITH_TOOLS, is_chatml, with_tools
 
 if TYPE_CHECKING:
     from ...store.info import ModelInfo
@@ -103,7 +103,7 @@ def _choose_template(params: dict[str, Any], own: str | None) -> None:
     elif template in TEMPLATE_NAMES:
         # Jinja would take the name for the template's whole text.
         params["jinja"] = False
-    elif "<|im_start|>" in template and "tool_calls" not in template:
+    elif is_chatml(template) and "tool_calls" not in template:
         params["chat_template"] = with_tools(template)
 
 
