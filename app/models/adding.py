@@ -124,6 +124,7 @@ def view() -> Html:
             h.form(
                 field("Link to a GGUF file, or a Hugging Face repository", address),
                 button("Inspect"),
+                id="model-address",
                 on_submit=_look_at_typed,
                 class_="model-query",
             ),

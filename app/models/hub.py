@@ -80,11 +80,12 @@ def view() -> Html:
         h.form(
             field("Model name", h.input(name="query", type="search", placeholder="qwen3")),
             button("Search", symbol="search"),
+            id="hub-search",
             on_submit=_start,
             class_="model-query",
         ),
         _results(_search) if _search else None,
-        h.details(h.summary("Mirror and access token"), _settings_form()),
+        h.details(h.summary("Mirror and access token"), _settings_form(), id="hub-settings"),
     )
 
 

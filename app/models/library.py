@@ -175,7 +175,7 @@ def _row(entry: store.StoredModel) -> Html:
         entry.state in ("downloading", "paused", "failed") and _progress(entry),
         entry.error and notice(entry.error, tone="error"),
         entry.state == "ready" and _details(entry),
-        id=f"model-{entry.name.encode().hex()}",
+        id=_element_id(entry),
         class_="card",
         aria_label=entry.name,
     )
@@ -250,4 +250,9 @@ def _details(entry: store.StoredModel) -> Html:
             chats and settings.form(entry, _shown.entries),
             class_="stack",
         ),
+        id=f"{_element_id(entry)}-details",
     )
+
+
+def _element_id(entry: store.StoredModel) -> str:
+    return f"model-{entry.name.encode().hex()}"

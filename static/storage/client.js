@@ -1,5 +1,5 @@
 // What llamatab.browser.opfs and llamatab.browser.fetch call.
-import { fileHandle, folderHandle, headersOf, parentAndName } from "./shared.js";
+import { fileHandle, folderHandle, headersOf, parentAndName, startWorker } from "./shared.js";
 
 export { askToPersist } from "./persist.js";
 
@@ -7,23 +7,12 @@ const IDLE_MS = 500;
 
 /** @type {Set<StorageWorker>} */
 const idle = new Set();
-/** @type {string | undefined} */
-let importerUrl;
-
-/** A page cannot start a worker from another origin, but a worker of its own can import one. */
-function workerUrl() {
-  const url = new URL("worker.js", import.meta.url);
-  if (url.origin === self.origin) return url;
-  const script = new Blob([`import ${JSON.stringify(url.href)};`], { type: "text/javascript" });
-  importerUrl ??= URL.createObjectURL(script);
-  return importerUrl;
-}
 
 /** One storage worker, held by one caller until `release`. */
 export class StorageWorker {
   /** The bytes that the running operation has reached. */
   size = 0;
-  #worker = new Worker(workerUrl(), { type: "module" });
+  #worker = startWorker("worker.js");
   /** @type {Promise<unknown>} */
   #running = Promise.resolve();
   #broken = false;

@@ -23,3 +23,16 @@ export async function fileHandle(path, create) {
 export function headersOf(response) {
   return Object.fromEntries(response.headers);
 }
+
+/** @type {Record<string, string>} */
+const importers = {};
+
+/** @param {string} name A module in this folder. */
+export function startWorker(name) {
+  const url = new URL(name, import.meta.url);
+  if (url.origin === self.origin) return new Worker(url, { type: "module" });
+  // A page cannot start a worker from another origin, but a worker of its own can import one.
+  const script = new Blob([`import ${JSON.stringify(url.href)};`], { type: "text/javascript" });
+  importers[name] ??= URL.createObjectURL(script);
+  return new Worker(importers[name], { type: "module" });
+}

@@ -1,12 +1,8 @@
 // The storage worker: moves bytes from a response or a Blob into OPFS, hashing as it writes.
 // It does one thing at a time, and decides nothing: Python sees the headers before `save`.
+import { Hasher } from "./hasher.js";
 import { fileHandle, headersOf } from "./shared.js";
 
-// Not awaited here: a worker loses the messages that arrive during a top-level await.
-/** @type {Promise<typeof import("hash-wasm")>} */
-const hashing = import(new URL("../runtime/vendor/hash-wasm.js", import.meta.url).href);
-
-const REPORT_MS = 100;
 const MEMORY_PIECE = 32 << 20;
 
 /** @typedef {ReadableStreamDefaultReader<Uint8Array<ArrayBuffer>>} Reader */
@@ -14,6 +10,8 @@ const MEMORY_PIECE = 32 << 20;
 
 let controller = new AbortController();
 let stallMs = 0;
+/** @type {Hasher | undefined} */
+let sharedHasher;
 /** The response that `open` began. @type {{reader?: Reader, first?: Uint8Array<ArrayBuffer>}} */
 let response = {};
 
@@ -84,7 +82,7 @@ function memorySink(kept) {
   let loose = 0;
   return {
     write(chunk) {
-      pieces.push(chunk);
+      pieces.push(chunk.slice());
       loose += chunk.length;
       if (loose < MEMORY_PIECE) return;
       // The browser can page a Blob out, which it cannot do for arrays.
@@ -95,17 +93,11 @@ function memorySink(kept) {
   };
 }
 
-/** @param {number} size */
-function reporter(size) {
-  let last = 0;
-  return (/** @type {number} */ added) => {
-    size += added;
-    if (performance.now() - last >= REPORT_MS) {
-      last = performance.now();
-      postMessage({ size });
-    }
-    return size;
-  };
+/** @param {Uint8Array} [state] */
+function beginHash(state) {
+  sharedHasher ??= new Hasher();
+  sharedHasher.begin(state);
+  return sharedHasher;
 }
 
 /** @param {unknown} error */
@@ -136,35 +128,35 @@ const operations = {
    * }} request
    */
   async save({ path, kept, body, hash, state, limit }) {
-    const hasher = hash ? await (await hashing).createSHA256() : undefined;
-    if (state) hasher?.load(state);
-    else if (hasher) for await (const chunk of blobChunks(kept)) hasher.update(chunk);
+    const hasher = hash ? beginHash(state) : undefined;
+    if (hasher && !state) for await (const chunk of blobChunks(kept)) await hasher.update(chunk);
     let size = kept.size;
-    const advance = reporter(size);
     const sink = path ? await fileSink(path, size) : memorySink(kept);
     let error;
     try {
       for await (const chunk of body ? blobChunks(body) : responseChunks()) {
         sink.write(chunk);
-        hasher?.update(chunk);
-        size = advance(chunk.length);
+        size += chunk.length;
+        postMessage({ size });
+        await hasher?.update(chunk);
         if (limit && size > limit) break;
       }
     } catch (caught) {
       error = describe(caught);
     }
-    return { size, error, blob: sink.close(), state: hasher?.save(), sha256: hasher?.digest() };
+    return { size, error, blob: sink.close(), ...(await hasher?.finish()) };
   },
 
   /** @param {{body: Blob}} request */
   async digest({ body }) {
-    const hasher = await (await hashing).createSHA256();
-    const advance = reporter(0);
+    const hasher = beginHash();
+    let size = 0;
     for await (const chunk of blobChunks(body)) {
-      hasher.update(chunk);
-      advance(chunk.length);
+      size += chunk.length;
+      postMessage({ size });
+      await hasher.update(chunk);
     }
-    return { sha256: hasher.digest() };
+    return hasher.finish();
   },
 };
 

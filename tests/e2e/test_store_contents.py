@@ -79,6 +79,25 @@ def test_evicted_files_are_reported_and_can_be_fetched_again(tab, files):
     assert tab.fetch("m") == sums(model)
 
 
+def test_a_bundled_model_follows_the_site_and_opens_without_it(tab, files, tmp_path):
+    entry = {"name": "bundled", "size": 1, "manifest": f"{files.url}/manifest.json"}
+    tab.run(f"""
+import json
+from llamatab.browser import assets
+config = await assets.site_config()
+assets._json_texts["site.json"] = json.dumps(config | {{"models": [{entry}]}})""")
+    try:
+        for seed in (1, 2):
+            model = write_gguf(tmp_path / "bundled.gguf", seed=seed)
+            pack(model, files.folder)
+            assert tab.fetch("bundled") == tab.fetch("bundled") == sums(model)
+            assert len(files.gets("bundled.gguf")) == seed
+        (files.folder / "manifest.json").unlink()
+        assert tab.fetch("bundled") == sums(model)
+    finally:
+        tab.run("assets._json_texts['site.json'] = json.dumps(config)")
+
+
 def test_verify_finds_a_changed_shard_and_only_it_is_fetched_again(tab, files, tmp_path):
     pack(write_gguf(tmp_path / "p.gguf"), files.folder, max_file_size=250_000)
     shards = sorted(files.folder.glob("*.gguf"))

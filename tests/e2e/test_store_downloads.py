@@ -164,6 +164,11 @@ def test_a_missing_shard_is_named_before_any_download(tab, files, packed):
     assert files.sent() == 0
 
 
+def test_a_manifest_of_endless_brackets_is_refused(tab, files):
+    (files.folder / "manifest.json").write_text("[" * 100_000)
+    assert "did not answer with JSON" in tab.refusal(f"store.download('{files.url}/manifest.json')")
+
+
 def test_a_renamed_shard_asks_for_the_others(tab, files, packed):
     packed[1].rename(files.folder / "m.gguf")
     assert "shard 2 of 3" in tab.refusal(f"store.download('{files.url}/m.gguf')")

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import js
@@ -26,11 +26,12 @@ _PASSING_ERRORS = ("TypeError", "TimeoutError", "AbortError", "NoModificationAll
 
 async def open_platform() -> Platform:
     client = await assets.import_js("storage/client.js")
-    durable = bool(await client.hasFileSystem())
-    database: Database
-    if durable:
-        database = await IndexedDatabase.open("models")
-    else:
+    database: Database | None = None
+    if await client.hasFileSystem():
+        with suppress(StorageError):
+            database = await IndexedDatabase.open("models")
+    durable = database is not None
+    if database is None:
         from llamatab.history.database import MemoryDatabase
 
         database = MemoryDatabase()
@@ -133,7 +134,7 @@ class _Disk:
         if result.error and hasattr(result, "state"):
             self._hash_states[path] = result.size, result.state
         _raise_failure(result, network="body" not in request)
-        return Saved(result.size, result.sha256 or "")
+        return Saved(result.size, getattr(result, "sha256", ""))
 
     @asynccontextmanager
     async def _worker(self) -> AsyncIterator[Any]:

@@ -19,7 +19,7 @@ Source = object
 """A bundled or stored name, a URL, "hf:owner/repo[:quant]", or JavaScript Files."""
 
 MEMORY_NOTICE = (
-    "This browser window has no private file system, so models are kept in memory and are "
+    "This browser window cannot store files, so models are kept in memory and are "
     "downloaded again on each visit. A normal window keeps them."
 )
 _UNKNOWN_SIZE = 1 << 50

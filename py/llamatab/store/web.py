@@ -1,7 +1,6 @@
 """HTTP as the store speaks it: retries, the hub's token, and errors in plain words."""
 
 import asyncio
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -96,10 +95,12 @@ class Web:
                 await asyncio.sleep(max(delay, asked))
 
     async def json(self, url: str) -> tuple[Any, Reply]:
+        from llamatab.history.readers import nesting
+
         reply = await self.get(url, {}, limit=_MAX_JSON_BYTES)
         try:
-            return json.loads(reply.start), reply
-        except (ValueError, RecursionError):
+            return nesting.loads(reply.start.decode("utf-8-sig")), reply
+        except ValueError:
             raise ModelError(f"{shown(url)} did not answer with JSON. Check the address.") from None
 
     async def read(self, url: str, start: int, stop: int) -> bytes:
