@@ -167,8 +167,12 @@ async def _stream(turn: Turn, generate: Generate, reply: Reply) -> Message | Non
     def on_update(message: Message) -> None:
         if reply.message is None:
             ui.refresh()  # The mark where trimming begins may have moved.
+        first_words = reply.message and reply.message.empty and not message.empty
         reply.message = turn.message = message
-        live.draw_soon()
+        if first_words:
+            live.draw()
+        else:
+            live.draw_soon()
 
     def on_progress(progress: Progress) -> None:
         turn.progress = progress

@@ -13,7 +13,7 @@ from .state import Loading, Turn, state
 if TYPE_CHECKING:
     from llamatab.progress import Progress
 
-ARTICLE = h.div(
+_ARTICLE = h.div(
     h.article(
         h.div(id="live", class_="live"), data_role="assistant", aria_busy=True, aria_label="Reply"
     ),
@@ -22,8 +22,9 @@ ARTICLE = h.div(
     class_="turn assistant",
 )
 
-# Each paint takes time from the engine's threads, and eight a second read as smooth.
-_SECONDS_BETWEEN_DRAWS = 0.125
+_SECONDS_BETWEEN_DRAWS = 0.08
+# Where the engine has a thread on every core, each draw stalls all of them.
+_SECONDS_WHEN_CROWDED = 0.3
 _STAGES = {"download": "Downloading", "verify": "Checking", "load": "Loading"}
 
 
@@ -64,7 +65,10 @@ _drawn_at = 0.0
 def draw_soon() -> None:
     global _timer
     if _timer is None:
-        wait = max(_drawn_at + _SECONDS_BETWEEN_DRAWS - time.monotonic(), 0)
+        model = state.model
+        crowded = model and model.device == "cpu" and model.report.get("threads", 0) >= state.cores
+        interval = _SECONDS_WHEN_CROWDED if crowded else _SECONDS_BETWEEN_DRAWS
+        wait = max(_drawn_at + interval - time.monotonic(), 0)
         _timer = asyncio.get_event_loop().call_later(wait, draw)
 
 
@@ -74,8 +78,10 @@ def draw() -> None:
         _timer.cancel()
     _timer, _drawn_at = None, time.monotonic()
     if turn := state.visible_turn:
+        ui.show_list("replying", [("live-turn", _ARTICLE)])
         ui.show_list("live", _items(turn))
     else:
+        ui.show_list("replying", [])
         ui.forget_list("live")
 
 

@@ -33,19 +33,21 @@ _SHELL_ACTIONS = (
     composer.attach,
     composer.keep_draft,
     composer.submit,
+    screens.skip_sidebar,
     screens.toggle_drawer,
     sidebar.new_chat,
     sidebar.search,
 )
 
 
-async def start(post: ui.Post, route: str) -> None:
+async def start(post: ui.Post, route: str, cores: int) -> None:
     from llamatab.browser.assets import site_config
 
     interpreter.handle_interrupts()
     interpreter.namespace["llamatab"] = llamatab
     for action in _SHELL_ACTIONS:
         actions.register(action)
+    state.cores = cores
     state.site = await site_config()
     state.history = await llamatab.history.open()
     if state.history.notice:

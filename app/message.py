@@ -167,13 +167,13 @@ async def _save_edit(event: Event, message_id: str) -> None:
 
 
 async def _regenerate(_event: Event, message_id: str) -> None:
-    ui.focus("stop")
+    ui.focus("message")
     await chat.regenerate(message_id)
 
 
 def _resume(_event: Event) -> None:
     chat.resume()
-    ui.focus("stop")
+    ui.focus("message")
 
 
 async def _select(_event: Event, message_id: str, symbol: str) -> None:

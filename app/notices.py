@@ -42,6 +42,7 @@ def view() -> Html:
             tone=shown.tone,
         )
         for key, shown in state.notices.items()
+        if key != "model" or state.screen == "chat"
     )
 
 

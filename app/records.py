@@ -1,8 +1,9 @@
-"""Reading what is stored. An import can put any JSON there, and the app must start regardless."""
+"""Small stored records. An import can put any JSON there, and the app must start regardless."""
 
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from llamatab.errors import FormatError
+from llamatab.errors import FormatError, StorageError
 
 from . import notices
 from .state import state
@@ -24,3 +25,12 @@ def table(holder: dict[str, Any], key: str) -> dict[str, Any]:
     """A copy of the object under `key`, or an empty one."""
     value = holder.get(key)
     return dict(value) if isinstance(value, dict) else {}
+
+
+async def note(kind: str, key: str, value: object) -> None:
+    """Store, or with `None` erase, a mere convenience: a full disk must not stop the chat."""
+    with suppress(StorageError, FormatError):
+        if value is None:
+            await state.history.remove(kind, key)
+        else:
+            await state.history.put(kind, key, value)

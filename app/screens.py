@@ -115,3 +115,8 @@ def toggle_panel(_event: Event, name: str) -> None:
 def toggle_drawer(_event: Event) -> None:
     state.drawer = not state.drawer
     ui.focus("new-chat" if state.drawer else "menu")
+
+
+def skip_sidebar(_event: Event) -> None:
+    state.drawer = False
+    ui.focus("message" if state.screen == "chat" else "screen")

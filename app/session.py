@@ -167,7 +167,7 @@ async def _load(source: str, options: dict[str, Any]) -> Model:
         try:
             await _close()
             # Still there at the next start only if the tab dies before the `finally`.
-            await state.history.put(*_LOADING, source)
+            await records.note(*_LOADING, source)
             model = await llamatab.load(source, on_progress=_progress_drawer(), **options)
             state.model, state.source, _loaded_options = model, source, options
             show_notices()
@@ -175,7 +175,7 @@ async def _load(source: str, options: dict[str, Any]) -> Model:
         finally:
             state.loading = None
             ui.refresh()
-            await asyncio.shield(state.history.remove(*_LOADING))
+            await asyncio.shield(records.note(*_LOADING, None))
         return model
 
 
@@ -206,7 +206,7 @@ def show_notices() -> None:
 async def _dismiss_notices(_event: Event) -> None:
     _dismissed[:] = dict.fromkeys([*_dismissed, *(state.model.notices if state.model else [])])
     show_notices()
-    await state.history.put(*_DISMISSED, _dismissed)
+    await records.note(*_DISMISSED, _dismissed)
 
 
 async def _remember(model: Model, source: str) -> None:
@@ -217,7 +217,7 @@ async def _remember(model: Model, source: str) -> None:
     elif source not in (external := await state.history.get(*_EXTERNAL, [])):
         await state.history.put(*_EXTERNAL, [*external, source])
     _last = source
-    await state.history.put(*_LAST, source)
+    await records.note(*_LAST, source)
     await refresh_choices()
 
 

@@ -67,6 +67,7 @@ class State:
 
     def __init__(self) -> None:
         self.site: dict[str, Any] = {}
+        self.cores = 1
         self.summaries: list[Summary] = []
         self.attachments: list[Attachment] = []
         """What the composer holds beside its text."""

@@ -95,8 +95,6 @@ def draw() -> None:
             items.append(("trim-mark", _TRIM_MARK))
         markup = _markup(thread, message, last=age == 1 and not turn, distant=age > _DISTANT)
         items.append((element_id(message.id), markup))
-    if turn:
-        items.append(("live-turn", live.ARTICLE))
     ui.show_list("thread", items)
     live.draw()
     if len(path) <= thread.reach:

@@ -13,7 +13,7 @@ const started = (async () => {
   const pyodide = await bootPython();
   const main = pyodide.pyimport("app.main");
   // The page names this worker after its route, so that the first draw is already the right one.
-  await main.start(post, self.name);
+  await main.start(post, self.name, navigator.hardwareConcurrency);
   if (self.crossOriginIsolated) {
     const interrupt = new Int32Array(new SharedArrayBuffer(4));
     pyodide.setInterruptBuffer(interrupt);

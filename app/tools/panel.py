@@ -68,7 +68,15 @@ def _editor_view(editor: _Editor) -> Html:
             "Allow it only if you understand it.",
             tone="warn",
         ),
-        widgets.field("Name", h.input(id="tool-name", name="name", value=editor.name or "")),
+        widgets.field(
+            "Name",
+            h.input(
+                id="tool-name",
+                name="name",
+                value=editor.name or "",
+                placeholder="The first function's name",
+            ),
+        ),
         h.div(
             id=f"tool-code-{editor.opening}",
             class_="code-editor",

@@ -1,4 +1,5 @@
 // What Python can ask of the page. app/ui.py is the other half.
+import { touchOnly } from "./events.js";
 import { activate, destroyRemovedWidgets, morph, parse } from "./morph.js";
 import { setFollowing } from "./scroll.js";
 
@@ -48,7 +49,7 @@ const commands = {
   },
   focus({ id, select }) {
     const element = find(id);
-    element?.focus();
+    if (id !== "message" || !touchOnly.matches) element?.focus();
     if (select && element instanceof HTMLInputElement) element.select();
   },
   value({ id, value, replacing }) {

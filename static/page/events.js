@@ -1,7 +1,7 @@
 // Forwards DOM events to the Python actions that `data-on-*` attributes name.
 
-// An on-screen keyboard has no Shift+Enter, so there Enter starts a new line.
-const touchOnly = matchMedia("(pointer: coarse) and (hover: none)");
+// An on-screen keyboard has no Shift+Enter, and covers half the page whenever a box has the focus.
+export const touchOnly = matchMedia("(pointer: coarse) and (hover: none)");
 
 /** @param {HTMLFormElement | null | undefined} form */
 function readForm(form) {

@@ -2,7 +2,7 @@
 import "../storage/persist.js";
 import { startOffline } from "../offline.js";
 import { defineCommand, perform } from "./commands.js";
-import { forwardEvents } from "./events.js";
+import { forwardEvents, touchOnly } from "./events.js";
 import { Python } from "./python.js";
 import "./theme.js";
 
@@ -43,4 +43,4 @@ python.start();
 forwardEvents(python);
 // Until now the page might have reloaded to gain isolation, and lost what was typed.
 for (const id of ["message", "send"]) document.getElementById(id)?.removeAttribute("disabled");
-if (matchMedia("(pointer: fine)").matches) document.getElementById("message")?.focus();
+if (!touchOnly.matches) document.getElementById("message")?.focus();

@@ -1,11 +1,11 @@
-"""What the app does as it starts: the publisher's choices, the last model, and after a crash."""
+"""A publisher's site from its start: their choices, the last model, a crash, and a projector."""
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.chat_page import SLOW_MS, ChatPage
 from tests.support.hosting import make_site
-from tests.support.seeded_models import small_llama
+from tests.support.seeded_models import small_eyes, small_llama
 
 LOADED = """
 import asyncio
@@ -21,6 +21,7 @@ def two_models(tmp_path_factory):
         tmp_path_factory.mktemp("two-models"),
         small_llama("first"),
         small_llama("second"),
+        projector=str(small_eyes()),
         title="Wool & Co",
         system="Be brief.",
         settings={"n_ctx": 512, "max_tokens": 3, "ignore_eos": True},
@@ -56,6 +57,32 @@ def test_the_last_model_returns_unless_its_loading_killed_the_tab(two_models, se
     app.button("Load it").click()
     assert app.python(LOADED) == ["second", 512]
     expect(app.button("Load it")).to_have_count(0)
+
+
+def test_a_picture_and_a_pdf_reach_a_model_with_a_projector(two_models, serve, open_browser):
+    page = open_browser().pages[0]
+    page.set_content("<p>Llamas hum.</p>")
+    document = {"name": "facts.pdf", "mimeType": "application/pdf", "buffer": page.pdf()}
+    corner = page.screenshot(clip={"x": 0, "y": 0, "width": 64, "height": 64})
+    picture = {"name": "corner.png", "mimeType": "image/png", "buffer": corner}
+    app = ChatPage(page, serve(two_models).url)
+    tokens = "state.conversation.path[-1].meta['usage']['prompt_tokens']"
+    app.ask("Look.")
+    text_alone = app.python(tokens)
+
+    app.new_chat()
+    page.get_by_label("Attach files").set_input_files(picture)
+    expect(page.locator("#attachments")).to_have_text("corner.png")
+    app.ask("Look.")
+    assert app.python(tokens) > text_alone
+    expect(page.get_by_role("img", name="corner.png")).to_have_js_property("naturalWidth", 64)
+
+    page.get_by_label("Attach files").set_input_files(document)
+    expect(page.locator("#attachments")).to_have_text("facts.pdf", timeout=SLOW_MS)
+    app.ask("")
+    page.get_by_text("facts.pdf").click()
+    expect(page.get_by_text("Llamas hum.")).to_be_visible()
+    assert app.errors == []
 
 
 def test_the_shell_shows_before_python_and_says_when_python_cannot_start(server, chromium):
