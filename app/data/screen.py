@@ -55,7 +55,7 @@ def _format_row(format: str, chat_id: str | None) -> Html:
 
     return h.li(
         h.div(h.strong(title), h.p(description, class_="hint"), class_="grow"),
-        h.div(chat_id and button("Open chat", chat_id), button("All chats", None), class_="row"),
+        h.div(chat_id and button("This chat", chat_id), button("All chats", None), class_="row"),
         class_="spread data-format",
     )
 

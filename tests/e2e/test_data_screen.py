@@ -34,7 +34,7 @@ def test_import_export_erase_and_import_again(app, tmp_path):  # noqa: F811
 
     app.open_chat("Sums")
     app.open_screen("data")
-    name, markdown = download(app, "Open chat as Markdown")
+    name, markdown = download(app, "This chat as Markdown")
     assert (name, markdown.startswith(b"# Sums\n")) == ("sums.md", True)
     lines = download(app, "All chats as OpenAI JSONL")[1].splitlines()
     assert [list(json.loads(line)) for line in lines] == [["messages"]] * 3

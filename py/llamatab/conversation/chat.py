@@ -20,7 +20,8 @@ Content = str | Sequence[Json]
 Reply = AsyncGenerator[str, None]
 OnUpdate = Callable[[Message], object]
 
-_SECONDS_BETWEEN_SAVES = 0.5
+# Each save takes time from the engine's threads.
+_SECONDS_BETWEEN_SAVES = 1.5
 _TITLE_LENGTH = 60
 # The request options that change the length of a prompt.
 _PROMPT_OPTIONS = ("tools", "tool_choice", "chat_template_kwargs")

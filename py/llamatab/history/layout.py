@@ -99,6 +99,7 @@ def writes(base: Snapshot, now: Snapshot, summary: Sequence[str], state: Sequenc
         summary_key: encode({key: header.pop(key) for key in _SUMMARY_FIELDS}),
         state_key: encode(header),
     }
+    changes = {key: value for key, value in changes.items() if value not in (*summary, *state)}
     for gone in base.messages.keys() - now.messages.keys():
         changes[message_prefix + escape(gone)] = changes[extra_prefix + escape(gone)] = None
     for message in now.messages.values():
