@@ -10,7 +10,7 @@
  */
 
 const script = new URL("sw.js", import.meta.url).href;
-const RELOADED = `${script}:reloaded`;
+const RELOADED = "reloaded for isolation";
 const ACTIVATION_TIMEOUT_MS = 10_000;
 
 const NO_WORKER =
@@ -59,10 +59,10 @@ async function register() {
 
 /** Reloads to pass through the service worker, unless that was just tried and did not help. */
 async function isolate() {
-  const triedAlready = sessionStorage.getItem(RELOADED);
-  sessionStorage.removeItem(RELOADED);
-  if (crossOriginIsolated || triedAlready) return;
-  sessionStorage.setItem(RELOADED, "yes");
+  // Not sessionStorage: this reload changes process, and Chromium then gives stale values.
+  if (history.state === RELOADED) return history.replaceState(null, "");
+  if (crossOriginIsolated) return;
+  history.replaceState(RELOADED, "");
   location.reload();
   await never();
 }
