@@ -4,6 +4,7 @@
 HOOKED: dict[str, tuple[str, str]] = {
     "compute_thread": ("ggml_graph_compute_thread", "p:"),
     "barrier": ("ggml_barrier", "p:"),
+    "swiglu": ("ggml_vec_swiglu_f32", "ippp:"),
 }
 
 # Declared with ENGINE(alias) in kernels/ggml.h. Hooks in JavaScript use the allocator too.
@@ -14,6 +15,8 @@ EXPORTED: dict[str, tuple[str, str]] = {
     "ggml_free": ("ggml_free", "p:"),
     "ggml_new_tensor_4d": ("ggml_new_tensor_4d", "pillll:p"),
     "ggml_mul_mat": ("ggml_mul_mat", "ppp:p"),
+    "ggml_mul_mat_id": ("ggml_mul_mat_id", "pppp:p"),
+    "ggml_glu": ("ggml_glu_impl", "pppi:p"),
     "ggml_flash_attention": ("ggml_flash_attn_ext_impl", "ppppppfff:p"),
     "ggml_new_graph": ("ggml_new_graph_custom", "ppi:p"),
     "ggml_build_forward_expand": ("ggml_build_forward_expand", "pp:"),

@@ -13,6 +13,8 @@
  * @typedef {Record<string, any>} Exports
  */
 
+const OTHER_KERNELS = ["attention", "experts", "swiglu"];
+
 /** @param {string} text */
 function fromBase64(text) {
   const characters = atob(text);
@@ -91,7 +93,9 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
     for (const [name, type] of Object.entries(needs.types)) {
       if (!kernels.check_product(type)) throw new Error(`${name} disagrees with the stock kernel.`);
     }
-    if (!kernels.check_attention()) throw new Error("Attention disagrees with the stock kernel.");
+    for (const name of OTHER_KERNELS) {
+      if (!kernels[`check_${name}`]()) throw new Error(`${name} disagrees with the stock kernel.`);
+    }
     install(library, kernels);
     return kernels;
   }
@@ -101,7 +105,7 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
     try {
       const kernels = loadKernels();
       const checked = kernels.count_nodes_taken();
-      const names = [...Object.keys(needs.types), "attention"];
+      const names = [...Object.keys(needs.types), ...OTHER_KERNELS];
       const operations = () => (kernels.count_nodes_taken() - checked) >>> 0;
       return {
         kernels,

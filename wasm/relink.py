@@ -186,7 +186,7 @@ class Relinker:
                 subsection, names = reader.byte(), Reader(reader.sized())
                 if subsection == _FUNCTION_NAMES:
                     count = names.unsigned()
-                    return dict((names.unsigned(), names.sized().decode()) for _ in range(count))
+                    return {names.unsigned(): names.sized().decode() for _ in range(count)}
         raise RelinkError("The module has no function names. Use a build that keeps them.")
 
 

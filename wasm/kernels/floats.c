@@ -37,14 +37,24 @@ static void copy_column(void *prepared, const float *column, size_t depth) {
   __builtin_memcpy(prepared, column, depth * sizeof(float));
 }
 
-static void prepare_columns(void *prepared, const float *columns[], size_t depth) {
-  interleave(prepared, TILE_VECTORS, columns, depth, 1);
+void interleave(Lanes *lanes, const float *columns[TILE_COLUMNS], size_t depth, float scale) {
+  ROLLED for (size_t k = 0; k < depth; k += 4)
+    UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
+      v128_t values[4];
+      UNROLLED for (int c = 0; c < 4; c++) values[c] = wasm_v128_load(columns[4 * v + c] + k);
+      transpose(values);
+      UNROLLED for (int i = 0; i < 4; i++) lanes[k + i][v] = (Floats)values[i] * scale;
+    }
 }
 
-static void multiply_tile(Tile out, const void *unpacked, const void *prepared, size_t depth) {
-  Floats sums[8] = {};
-  multiply_squares(sums, TILE_VECTORS, unpacked, 0, 1, false, prepared, depth);
-  UNROLLED for (int i = 0; i < 8; i++) out[i / TILE_VECTORS][i % TILE_VECTORS] = sums[i];
+static void prepare_columns(void *prepared, const float *columns[], size_t depth) {
+  interleave(prepared, columns, depth, 1);
+}
+
+void multiply_float_tile(Tile out, const void *squares, const void *lanes, size_t depth) {
+  Tile sums = {};
+  multiply_squares(sums, squares, 1, false, lanes, depth);
+  EACH_SUM(r, v) out[r][v] = sums[r][v];
 }
 
 #define DEFINE_METHOD(name)                                                               \
@@ -56,7 +66,7 @@ static void multiply_tile(Tile out, const void *unpacked, const void *prepared, 
     unpack_squares(TYPE_##name, unpacked, rows, depth);                                   \
   }                                                                                       \
   static const Method name = {copy_column,   name##_stream, prepare_columns,              \
-                              name##_unpack, multiply_tile, 32 * sizeof(float)};
+                              name##_unpack, multiply_float_tile, 32 * sizeof(float)};
 
 DEFINE_METHOD(F32)
 DEFINE_METHOD(F16)

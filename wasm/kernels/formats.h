@@ -8,7 +8,7 @@
 #include "ggml.h"
 #include "simd.h"
 
-enum { BLOCK = 32 };
+enum { BLOCK = 32, SHORTEST_ROW = 4 * BLOCK };
 
 typedef struct {
   v128_t half[2];
@@ -23,9 +23,22 @@ typedef struct {
   int group;       // weights that share a scale
   bool is_signed;  // quants are -128..127 with no offset, rather than 0..127
   Quants (*quants)(const uint8_t *span, int block);
-  // Groups 4 * quad and up. A row's last span may hold fewer `blocks` than a whole one.
-  Scales (*scales)(const uint8_t *span, int quad, int blocks);
+  Scales (*scales)(const uint8_t *span, int quad);  // of groups 4 * quad and up
 } Format;
+
+// A row that is no whole number of spans ends on a span that overlaps the one before it.
+INLINE size_t span_count(const Format *f, size_t depth) {
+  return divide_up(depth / BLOCK, f->span_blocks);
+}
+
+INLINE size_t first_block(const Format *f, size_t span, size_t depth) {
+  return smaller(span * f->span_blocks, depth / BLOCK - f->span_blocks);
+}
+
+INLINE size_t span_offset(const Format *f, size_t span, size_t depth) {
+  if (f->span_blocks == 8) return span * f->span_bytes;  // K rows are whole super-blocks
+  return first_block(f, span, depth) * (f->span_bytes / f->span_blocks);
+}
 
 // Bits [shift, shift + width) of each byte, moved to start at bit `to`.
 #define BITS(bytes, shift, width, to)                                                       \
@@ -34,13 +47,12 @@ typedef struct {
 
 // Plain types. Each block starts with an f16 scale; the _1 types follow it with an f16 minimum.
 
-// The first four bytes of each block in a span, never reading past the row.
-INLINE v128_t block_headers(const uint8_t *span, int block_bytes, int blocks) {
+// The first four bytes of each block in a span.
+INLINE v128_t block_headers(const uint8_t *span, int block_bytes) {
   v128_t headers = wasm_v128_load32_zero(span);
-  if (blocks > 1) headers = wasm_v128_load32_lane(span + block_bytes, headers, 1);
-  if (blocks > 2) headers = wasm_v128_load32_lane(span + 2 * block_bytes, headers, 2);
-  if (blocks > 3) headers = wasm_v128_load32_lane(span + 3 * block_bytes, headers, 3);
-  return headers;
+  headers = wasm_v128_load32_lane(span + block_bytes, headers, 1);
+  headers = wasm_v128_load32_lane(span + 2 * block_bytes, headers, 2);
+  return wasm_v128_load32_lane(span + 3 * block_bytes, headers, 3);
 }
 
 INLINE Scales centred_scales(v128_t headers, Floats centre) {
@@ -72,38 +84,38 @@ INLINE Quants five_bit_quants(const uint8_t *packed) {
 }
 
 INLINE Quants q4_0_quants(const uint8_t *span, int block) { return nibbles(span + 18 * block + 2); }
-INLINE Scales q4_0_scales(const uint8_t *span, int, int blocks) {
-  return centred_scales(block_headers(span, 18, blocks), FLOATS(8));
+INLINE Scales q4_0_scales(const uint8_t *span, int) {
+  return centred_scales(block_headers(span, 18), FLOATS(8));
 }
 static const Format Q4_0 = {4, 4 * 18, 32, false, q4_0_quants, q4_0_scales};
 
 INLINE Quants q4_1_quants(const uint8_t *span, int block) { return nibbles(span + 20 * block + 4); }
-INLINE Scales q4_1_scales(const uint8_t *span, int, int blocks) {
-  return scales_and_minima(block_headers(span, 20, blocks));
+INLINE Scales q4_1_scales(const uint8_t *span, int) {
+  return scales_and_minima(block_headers(span, 20));
 }
 static const Format Q4_1 = {4, 4 * 20, 32, false, q4_1_quants, q4_1_scales};
 
 INLINE Quants q5_0_quants(const uint8_t *span, int block) {
   return five_bit_quants(span + 22 * block + 2);
 }
-INLINE Scales q5_0_scales(const uint8_t *span, int, int blocks) {
-  return centred_scales(block_headers(span, 22, blocks), FLOATS(16));
+INLINE Scales q5_0_scales(const uint8_t *span, int) {
+  return centred_scales(block_headers(span, 22), FLOATS(16));
 }
 static const Format Q5_0 = {4, 4 * 22, 32, false, q5_0_quants, q5_0_scales};
 
 INLINE Quants q5_1_quants(const uint8_t *span, int block) {
   return five_bit_quants(span + 24 * block + 4);
 }
-INLINE Scales q5_1_scales(const uint8_t *span, int, int blocks) {
-  return scales_and_minima(block_headers(span, 24, blocks));
+INLINE Scales q5_1_scales(const uint8_t *span, int) {
+  return scales_and_minima(block_headers(span, 24));
 }
 static const Format Q5_1 = {4, 4 * 24, 32, false, q5_1_quants, q5_1_scales};
 
 INLINE Quants q8_0_quants(const uint8_t *span, int block) {
   return (Quants){{wasm_v128_load(span + 34 * block + 2), wasm_v128_load(span + 34 * block + 18)}};
 }
-INLINE Scales q8_0_scales(const uint8_t *span, int, int blocks) {
-  return centred_scales(block_headers(span, 34, blocks), splat(0));
+INLINE Scales q8_0_scales(const uint8_t *span, int) {
+  return centred_scales(block_headers(span, 34), splat(0));
 }
 static const Format Q8_0 = {4, 4 * 34, 32, true, q8_0_quants, q8_0_scales};
 
@@ -118,7 +130,7 @@ INLINE Floats super_scale(const uint8_t *half) {
 }
 
 // Q4_K and Q5_K start with two f16 factors, then eight 6-bit scales and minima in 12 bytes.
-INLINE Scales six_bit_scales(const uint8_t *span, int quad, int) {
+INLINE Scales six_bit_scales(const uint8_t *span, int quad) {
   v128_t scales = bytes_to_lanes(span + 4), minima = bytes_to_lanes(span + 8);
   if (quad == 0) {
     scales &= WORDS(63);
@@ -162,7 +174,7 @@ INLINE Quants q6_k_quants(const uint8_t *span, int block) {
                         BITS(wasm_v128_load(high + 16 * half), block % 4 * 2, 2, 4);
   return quants;
 }
-INLINE Scales q6_k_scales(const uint8_t *span, int quad, int) {
+INLINE Scales q6_k_scales(const uint8_t *span, int quad) {
   v128_t bytes = wasm_v128_load32_zero(span + 192 + 4 * quad);
   v128_t scales = wasm_i32x4_extend_low_i16x8(wasm_i16x8_extend_low_i8x16(bytes));
   Floats scale = to_floats(scales) * super_scale(span + 208);

@@ -21,12 +21,14 @@ typedef enum {
   TYPE_Q4_K = 12,
   TYPE_Q5_K = 13,
   TYPE_Q6_K = 14,
+  TYPE_I32 = 26,
   TYPE_BF16 = 30,
 } Type;
 
 typedef enum {
   OP_NONE = 0,
   OP_MUL_MAT = 29,
+  OP_MUL_MAT_ID = 30,
   OP_RESHAPE = 36,
   OP_VIEW = 37,
   OP_PERMUTE = 38,
@@ -112,15 +114,18 @@ typedef struct {
 ENGINE(malloc) void *engine_malloc(size_t size);
 ENGINE(free) void engine_free(void *pointer);
 ENGINE(compute_thread) void stock_compute_thread(Worker *worker);
+ENGINE(swiglu) void stock_swiglu(int count, float *out, const float *gate, const float *up);
 
 ENGINE(ggml_init) Context *ggml_init(const ContextParams *params);
 ENGINE(ggml_free) void ggml_free(Context *context);
 ENGINE(ggml_new_tensor_4d)
 Tensor *ggml_new_tensor_4d(Context *, Type, int64_t ne0, int64_t ne1, int64_t ne2, int64_t ne3);
 ENGINE(ggml_mul_mat) Tensor *ggml_mul_mat(Context *, Tensor *weights, Tensor *input);
+ENGINE(ggml_mul_mat_id)
+Tensor *ggml_mul_mat_id(Context *, Tensor *experts, Tensor *input, Tensor *choices);
 ENGINE(ggml_flash_attention)
 Tensor *ggml_flash_attention(Context *, Tensor *q, Tensor *k, Tensor *v, Tensor *mask,
-                             Tensor *key_indices, float scale, float max_bias, float softcap);
+                             Tensor *key_rows, float scale, float max_bias, float softcap);
 ENGINE(ggml_new_graph) Graph *ggml_new_graph(Context *, size_t size, bool gradients);
 ENGINE(ggml_build_forward_expand) void ggml_build_forward_expand(Graph *, Tensor *result);
 ENGINE(ggml_graph_plan) void ggml_graph_plan(Plan *out, const Graph *, int n_threads, Pool *);

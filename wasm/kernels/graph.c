@@ -66,6 +66,7 @@ typedef bool (*Kernel)(const Tensor *node);
 static Kernel kernel_for(Op op) {
   switch (op) {
     case OP_MUL_MAT: return multiply_matrices;
+    case OP_MUL_MAT_ID: return multiply_experts;
     case OP_FLASH_ATTENTION: return attend;
     default: return NULL;
   }

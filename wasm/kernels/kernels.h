@@ -5,9 +5,12 @@
 
 // Each returns false, having written nothing, for a node that the stock code must compute.
 bool multiply_matrices(const Tensor *node);
+bool multiply_experts(const Tensor *node);
 bool attend(const Tensor *node);
 
+// These replace engine functions of the same signature.
 void compute_thread(Worker *worker);
+void swiglu(int count, float *out, const float *gate, const float *up);
 
 // How many nodes our kernels have computed. It tells our results from the stock code's.
 extern unsigned nodes_taken;

@@ -13,20 +13,18 @@ enum {
 };
 
 typedef struct {
+  const float *input;
+  float *output;
+} Column;
+
+// One matrix of weights, and the columns that are multiplied with it.
+typedef struct {
   const Method *method;
-  const uint8_t *weights, *input;
-  uint8_t *output, *prepared;
-  size_t weight_stride, input_stride, output_stride;
-  size_t depth, rows, columns;
+  const uint8_t *weights;
+  size_t weight_stride, depth, rows, columns;
+  Column *list;
+  uint8_t *prepared;
 } Product;
-
-static const float *input_column(const Product *p, size_t column) {
-  return (const float *)(p->input + column * p->input_stride);
-}
-
-static float *output_column(const Product *p, size_t column) {
-  return (float *)(p->output + column * p->output_stride);
-}
 
 static size_t line_bytes(const Product *p) {
   return divide_up(p->depth, 32) * p->method->block_bytes;
@@ -34,10 +32,13 @@ static size_t line_bytes(const Product *p) {
 
 static void stream_panels(const void *job, size_t first, size_t end) {
   const Product *p = job;
-  for (size_t row = first * PANEL_ROWS; row < end * PANEL_ROWS; row += PANEL_ROWS)
+  size_t end_row = smaller(end * PANEL_ROWS, p->rows);
+  // Further columns must find the rows still in the cache.
+  size_t run = p->columns == 1 ? p->rows : PANEL_ROWS;
+  for (size_t row = first * PANEL_ROWS; row < end_row; row += run)
     for (size_t column = 0; column < p->columns; column++)
-      p->method->stream_rows(output_column(p, column) + row, p->weights + row * p->weight_stride,
-                             p->weight_stride, smaller(PANEL_ROWS, p->rows - row),
+      p->method->stream_rows(p->list[column].output + row, p->weights + row * p->weight_stride,
+                             p->weight_stride, smaller(run, end_row - row),
                              p->prepared + column * column_bytes(p->depth), p->depth);
 }
 
@@ -47,7 +48,7 @@ static void prepare_tiles(const void *job, size_t first, size_t end) {
   for (size_t column = first * TILE_COLUMNS; column < end * TILE_COLUMNS; column += TILE_COLUMNS) {
     const float *columns[TILE_COLUMNS];
     for (size_t i = 0; i < TILE_COLUMNS; i++)
-      columns[i] = input_column(p, smaller(column + i, p->columns - 1));
+      columns[i] = p->list[smaller(column + i, p->columns - 1)].input;
     p->method->prepare_columns(p->prepared + column * line_bytes(p), columns, p->depth);
   }
 }
@@ -63,7 +64,7 @@ static void store_tile(const Product *p, Tile tile, size_t row, size_t column) {
   if (row + TILE_ROWS > p->rows || column + TILE_COLUMNS > p->columns) {
     for (size_t c = 0; c < smaller(TILE_COLUMNS, p->columns - column); c++)
       for (size_t r = 0; r < smaller(TILE_ROWS, p->rows - row); r++)
-        output_column(p, column + c)[row + r] = ((const float *)tile[r])[c];
+        p->list[column + c].output[row + r] = ((const float *)tile[r])[c];
     return;
   }
   UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
@@ -71,7 +72,7 @@ static void store_tile(const Product *p, Tile tile, size_t row, size_t column) {
     UNROLLED for (int r = 0; r < 4; r++) lines[r] = (v128_t)tile[r][v];
     transpose(lines);
     UNROLLED for (int c = 0; c < 4; c++)
-      wasm_v128_store(output_column(p, column + 4 * v + c) + row, lines[c]);
+      wasm_v128_store(p->list[column + 4 * v + c].output + row, lines[c]);
   }
 }
 
@@ -95,59 +96,82 @@ static size_t strip_columns(const Product *p) {
   return TILE_COLUMNS * larger(FEWEST_STRIP_TILES, STRIP_BYTES / (TILE_COLUMNS * line_bytes(p)));
 }
 
-static size_t prepared_bytes(const Product *p) {
-  if (p->columns <= MOST_STREAMED) return p->columns * column_bytes(p->depth);
-  return smaller(strip_columns(p), p->columns + TILE_COLUMNS) * line_bytes(p);
-}
-
 static void multiply(const Product *p) {
   size_t panels = divide_up(p->rows, PANEL_ROWS);
   if (p->columns <= MOST_STREAMED) {
     for (size_t column = 0; column < p->columns; column++)
       p->method->prepare_column(p->prepared + column * column_bytes(p->depth),
-                                input_column(p, column), p->depth);
+                                p->list[column].input, p->depth);
     team_share(stream_panels, p, panels);
     return;
   }
   for (size_t column = 0; column < p->columns; column += strip_columns(p)) {
     Product strip = *p;
-    strip.input += column * p->input_stride;
-    strip.output += column * p->output_stride;
+    strip.list += column;
     strip.columns = smaller(strip_columns(p), p->columns - column);
     team_share(prepare_tiles, &strip, divide_up(strip.columns, TILE_COLUMNS));
     team_share(multiply_panels, &strip, panels);
   }
 }
 
-bool multiply_matrices(const Tensor *node) {
+// Chooses the method and allocates `list`, which the caller frees, unless it returns false.
+static bool begin(Product *p, const Tensor *node) {
   const Tensor *weights = node->src[0], *input = node->src[1];
-  size_t depth = weights->ne[0];
-  const Method *method = quantized_method(weights->type);
+  size_t depth = weights->ne[0], columns = element_count(node) / node->ne[0];
+  const Method *method = quantized_method(weights->type, depth);
   if (!method) method = float_method(weights->type, depth);
   if (!method || depth == 0 || depth > MAX_DEPTH || weights->extra || node->params.integers[HINT] ||
       input->type != TYPE_F32 || input->nb[0] != sizeof(float) || node->type != TYPE_F32)
     return false;
-  Product product = {
-      .method = method,
-      .weight_stride = weights->nb[1],
-      .input_stride = input->nb[1],
-      .output_stride = node->nb[1],
-      .depth = depth,
-      .rows = weights->ne[1],
-      .columns = input->ne[1],
-  };
-  void *memory = engine_malloc(prepared_bytes(&product) + 63);
-  if (!memory) return false;
-  product.prepared = __builtin_align_up((uint8_t *)memory, 64);
+  *p = (Product){method, NULL, weights->nb[1], depth, weights->ne[1]};
+  size_t streamed = smaller(columns, MOST_STREAMED) * column_bytes(depth);
+  size_t tiled = smaller(columns + TILE_COLUMNS, strip_columns(p)) * line_bytes(p);
+  p->list = engine_malloc(columns * sizeof(Column) + larger(streamed, tiled) + 63);
+  p->prepared = __builtin_align_up((uint8_t *)p->list + columns * sizeof(Column), 64);
+  return p->list != NULL;
+}
+
+static void add_column(Product *p, const uint8_t *input, uint8_t *output) {
+  p->list[p->columns++] = (Column){(const float *)input, (float *)output};
+}
+
+bool multiply_matrices(const Tensor *node) {
+  const Tensor *weights = node->src[0], *input = node->src[1];
+  Product p;
+  if (!begin(&p, node)) return false;
+  size_t sharing = node->ne[2] / weights->ne[2];  // input matrices for each matrix of weights
   for (size_t i3 = 0; i3 < (size_t)node->ne[3]; i3++)
-    for (size_t i2 = 0; i2 < (size_t)node->ne[2]; i2++) {
-      // Several input matrices may share one matrix of weights.
-      product.weights = row_at(weights, 0, i2 / (node->ne[2] / weights->ne[2]),
-                               i3 / (node->ne[3] / weights->ne[3]));
-      product.input = row_at(input, 0, i2, i3);
-      product.output = row_at(node, 0, i2, i3);
-      multiply(&product);
+    for (size_t matrix = 0; matrix < (size_t)weights->ne[2]; matrix++) {
+      p.weights = row_at(weights, 0, matrix, i3 / (node->ne[3] / weights->ne[3]));
+      p.columns = 0;
+      for (size_t i2 = matrix * sharing; i2 < (matrix + 1) * sharing; i2++)
+        for (size_t i1 = 0; i1 < (size_t)node->ne[1]; i1++)
+          add_column(&p, row_at(input, i1, i2, i3), row_at(node, i1, i2, i3));
+      multiply(&p);
     }
-  engine_free(memory);
+  engine_free(p.list);
+  return true;
+}
+
+// A mixture of experts: each token names a few of the weight matrices, or -1 for none.
+bool multiply_experts(const Tensor *node) {
+  const Tensor *experts = node->src[0], *input = node->src[1], *choices = node->src[2];
+  Product p;
+  if (choices->nb[0] != sizeof(int32_t) || !begin(&p, node)) return false;
+  for (int32_t expert = -1; expert < experts->ne[2]; expert++) {
+    p.columns = 0;
+    for (size_t token = 0; token < (size_t)choices->ne[1]; token++)
+      for (size_t i = 0; i < (size_t)choices->ne[0]; i++)
+        if (((const int32_t *)row_at(choices, token, 0, 0))[i] == expert)
+          add_column(&p, row_at(input, i % input->ne[1], token, 0), row_at(node, i, token, 0));
+    if (expert < 0) {
+      for (size_t i = 0; i < p.columns; i++)
+        __builtin_memset(p.list[i].output, 0, p.rows * sizeof(float));
+    } else if (p.columns) {
+      p.weights = row_at(experts, 0, expert, 0);
+      multiply(&p);
+    }
+  }
+  engine_free(p.list);
   return true;
 }

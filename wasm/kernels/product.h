@@ -8,7 +8,11 @@
 // fill the sixteen registers of x86. A vector's lanes are four columns.
 enum { TILE_ROWS = 4, TILE_VECTORS = 2, TILE_COLUMNS = 4 * TILE_VECTORS };
 
-typedef Floats Tile[TILE_ROWS][TILE_VECTORS];
+typedef Floats Lanes[TILE_VECTORS];  // a value for each column
+typedef Lanes Tile[TILE_ROWS];
+
+#define EACH_SUM(r, v) \
+  UNROLLED for (int r = 0; r < TILE_ROWS; r++) UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
 
 // `depth` is the length of a weight row and of an input column.
 typedef struct {
@@ -25,7 +29,7 @@ typedef struct {
 } Method;
 
 // Each gives NULL for a type or a depth that it does not handle.
-const Method *quantized_method(Type type);
+const Method *quantized_method(Type type, size_t depth);
 const Method *float_method(Type type, size_t depth);
 
 // Room for any method's prepared column, padding included.

@@ -48,7 +48,8 @@ DEFINE_METHOD(Q6_K, BY_16)
 DEFINE_METHOD(Q8_0, SPLIT)
 DEFINE_METHOD(Q8_0, WIDENED)
 
-const Method *quantized_method(Type type) {
+const Method *quantized_method(Type type, size_t depth) {
+  if (depth < SHORTEST_ROW) return NULL;
   switch (type) {
     case TYPE_Q4_0: return &Q4_0_BY_32;
     case TYPE_Q4_1: return &Q4_1_BY_32;

@@ -5,7 +5,7 @@
 
 // The input for four groups of weights.
 typedef struct {
-  Floats scale, sum;
+  Floats scale, sum;  // the sums are negated
   v128_t parts[];
 } InputQuad;
 
@@ -20,16 +20,19 @@ INLINE size_t quad_bytes(const Format *f) {
 }
 
 INLINE void prepare_column(const Format *f, uint8_t *prepared, const float *column, size_t depth) {
-  for (size_t b = 0; b < depth / BLOCK; b++) {
-    InputQuad *quad = (InputQuad *)(prepared + b / quad_blocks(f) * quad_bytes(f));
-    size_t place = b % quad_blocks(f);
-    if (place == 0) quad->scale = quad->sum = splat(0);  // the last quad may stay partly empty
-    InputBlock block = quantize(column + b * BLOCK, decode_arithmetic(f));
+  size_t blocks = depth / BLOCK, slots = span_count(f, depth) * f->span_blocks;
+  size_t last_span = slots - f->span_blocks, repeated = slots - blocks;
+  for (size_t slot = 0; slot < slots; slot++) {
+    InputQuad *quad = (InputQuad *)(prepared + slot / quad_blocks(f) * quad_bytes(f));
+    size_t place = slot % quad_blocks(f), b = slot < last_span ? slot : slot - repeated;
+    // Where the last span overlaps the one before, it meets zeros.
+    bool is_repeat = slot >= last_span && b < last_span;
+    InputBlock block = is_repeat ? (InputBlock){} : quantize(column + b * BLOCK, decode_arithmetic(f));
     UNROLLED for (int i = 0; i < block_parts(f); i++)
       quad->parts[place * block_parts(f) + i] = block.parts[i];
     UNROLLED for (int g = 0; g < block_groups(f); g++) {
       ((float *)&quad->scale)[place * block_groups(f) + g] = block.scale;
-      ((float *)&quad->sum)[place * block_groups(f) + g] = group_sum(&block, f->group, g);
+      ((float *)&quad->sum)[place * block_groups(f) + g] = -group_sum(&block, f->group, g);
     }
   }
 }
@@ -45,41 +48,53 @@ INLINE v128_t group_dot(const Format *f, Quants quants, const v128_t *parts, int
   return dot_add(parts[group], quants.half[group], zero);
 }
 
-typedef struct {
-  Floats products[2];  // two, so that one addition need not wait for the last
-  Floats offsets;
-} RowSums;
+// Rows from distant parts of the matrix are read side by side. They share each load of the input,
+// and the processor fetches ahead in each.
+#ifndef STREAMS
+#define STREAMS 2
+#endif
 
-INLINE void add_span(const Format *f, RowSums *sums, const uint8_t *span, const uint8_t *prepared,
-                     int blocks) {
+INLINE void add_spans(const Format *f, Floats sums[STREAMS], const uint8_t *spans[STREAMS],
+                      const uint8_t *prepared) {
   UNROLLED for (int q = 0; q < f->span_blocks / quad_blocks(f); q++) {
     const InputQuad *input = (const InputQuad *)(prepared + q * quad_bytes(f));
-    Scales scales = f->scales(span, q, blocks);
-    Floats scale = scales.scale * input->scale;
-    if (!f->is_signed) sums->offsets = multiply_add(scales.offset, input->sum, sums->offsets);
-    UNROLLED for (int g = 0; g < 4; g++) {
-      int place = g / block_groups(f), block = q * quad_blocks(f) + place;
-      if (block >= blocks) break;
-      v128_t dot = group_dot(f, f->quants(span, block), input->parts + place * block_parts(f),
-                             g % block_groups(f));
-      sums->products[g % 2] = multiply_add(to_floats(dot), splat(scale[g]), sums->products[g % 2]);
+    Floats scale[STREAMS];
+    UNROLLED for (int s = 0; s < STREAMS; s++) {
+      Scales scales = f->scales(spans[s], q);
+      scale[s] = (Floats)computed_here((v128_t)(scales.scale * input->scale));
+      if (!f->is_signed) sums[s] = add_in_order(scales.offset, input->sum, sums[s]);
     }
+    UNROLLED for (int place = 0; place < quad_blocks(f); place++)
+      UNROLLED for (int s = 0; s < STREAMS; s++) {
+        Quants quants = f->quants(spans[s], q * quad_blocks(f) + place);
+        UNROLLED for (int g = 0; g < block_groups(f); g++) {
+          v128_t dot = group_dot(f, quants, input->parts + place * block_parts(f), g);
+          sums[s] = add_in_order(to_floats(dot), splat(scale[s][place * block_groups(f) + g]), sums[s]);
+        }
+      }
   }
 }
 
-INLINE void stream_rows(const Format *f, float *out, const uint8_t *row, size_t stride, size_t rows,
-                        const uint8_t *prepared, size_t depth) {
-  size_t spans = depth / BLOCK / f->span_blocks;
-  int last_blocks = f->span_blocks == 4 ? depth / BLOCK % 4 : 0;  // K rows are whole spans
-  ROLLED for (size_t r = 0; r < rows; r++, row += stride) {
-    RowSums sums = {};
-    const uint8_t *span = row, *input = prepared;
-    ROLLED for (size_t s = 0; s < spans; s++) {
-      add_span(f, &sums, span, input, f->span_blocks);
-      span += f->span_bytes;
+INLINE void stream_rows(const Format *f, float *out, const uint8_t *weights, size_t stride,
+                        size_t rows, const uint8_t *prepared, size_t depth) {
+  size_t length = divide_up(rows, STREAMS), spans = span_count(f, depth);
+  __builtin_assume(spans > 0);
+  ROLLED for (size_t r = 0; r < length; r++) {
+    size_t row[STREAMS];
+    UNROLLED for (int s = 0; s < STREAMS; s++) row[s] = smaller(r + s * length, rows - 1);
+    Floats sums[STREAMS] = {};
+    const uint8_t *input = prepared;
+    ROLLED for (size_t span = 0; span < spans; span++) {
+      const uint8_t *starts[STREAMS];
+      UNROLLED for (int s = 0; s < STREAMS; s++)
+        starts[s] = weights + row[s] * stride + span_offset(f, span, depth);
+#ifdef AHEAD
+      UNROLLED for (int s = 0; s < STREAMS; s++)
+        UNROLLED for (int i = 0; i < (f->span_bytes + 56) / 64; i++) (void)*(volatile uint8_t *)(starts[s] + AHEAD + 64 * i);
+#endif
+      add_spans(f, sums, starts, input);
       input += f->span_blocks / quad_blocks(f) * quad_bytes(f);
     }
-    if (last_blocks) add_span(f, &sums, span, input, last_blocks);
-    out[r] = sum_lanes(sums.products[0] + sums.products[1] - sums.offsets);
+    UNROLLED for (int s = 0; s < STREAMS; s++) out[row[s]] = sum_lanes(sums[s]);
   }
 }

@@ -57,11 +57,9 @@ INLINE void prepare_columns(Layout l, void *prepared, const float *columns[], si
     }
 }
 
-INLINE void unpack_span(const Format *f, Layout l, void *unpacked, int row, const uint8_t *span,
-                        int blocks) {
+INLINE void unpack_span(const Format *f, Layout l, void *unpacked, int row, const uint8_t *span) {
   int groups = BLOCK / l.group, parts = row_steps(l) / 4;
   UNROLLED for (int b = 0; b < f->span_blocks; b++) {
-    if (b >= blocks) break;
     Quants quants = f->quants(span, b);
     v128_t steps[4] = {quants.half[0], quants.half[1]};
     if (l.arithmetic == SIXTEEN_BIT) widen(steps, quants);
@@ -71,9 +69,8 @@ INLINE void unpack_span(const Format *f, Layout l, void *unpacked, int row, cons
                         steps[g * parts + part]);
   }
   UNROLLED for (int q = 0; q < f->span_blocks * groups / 4; q++) {
-    Scales scales = f->scales(span, q, blocks);
+    Scales scales = f->scales(span, q);
     UNROLLED for (int g = 0; g < 4; g++) {
-      if (4 * q + g >= blocks * groups) break;
       RowGroup *out = row_group(l, unpacked, 4 * q + g);
       out->scale[row] = scales.scale[g];
       out->offset[row] = -scales.offset[g];
@@ -83,12 +80,10 @@ INLINE void unpack_span(const Format *f, Layout l, void *unpacked, int row, cons
 
 INLINE void unpack_rows(const Format *f, Layout l, void *unpacked, const uint8_t *rows[],
                         size_t depth) {
-  size_t blocks = depth / BLOCK;
-  ROLLED for (int row = 0; row < TILE_ROWS; row++) {
-    const uint8_t *span = rows[row];
-    ROLLED for (size_t b = 0; b < blocks; b += f->span_blocks, span += f->span_bytes)
-      unpack_span(f, l, row_group(l, unpacked, b * (BLOCK / l.group)), row, span,
-                  f->span_blocks == 4 ? smaller(4, blocks - b) : f->span_blocks);
+  ROLLED for (size_t span = 0; span < span_count(f, depth); span++) {
+    RowGroup *out = row_group(l, unpacked, first_block(f, span, depth) * (BLOCK / l.group));
+    ROLLED for (int row = 0; row < TILE_ROWS; row++)
+      unpack_span(f, l, out, row, rows[row] + span_offset(f, span, depth));
   }
 }
 
@@ -99,9 +94,6 @@ INLINE v128_t step(Layout l, v128_t weights, v128_t input, v128_t sums) {
     case SIXTEEN_BIT: return sums + wasm_i32x4_dot_i16x8(weights, input);
   }
 }
-
-#define EACH_SUM(r, v) \
-  UNROLLED for (int r = 0; r < TILE_ROWS; r++) UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
 
 // `out` stays in memory: the integer sums need the registers.
 INLINE void multiply_tile(Layout l, Tile out, const void *unpacked, const void *prepared,

@@ -2,7 +2,7 @@
 #include "floats.h"
 #include "kernels.h"
 
-enum { CONTEXT_BYTES = 512 << 10, DEPTH = 256, ROWS = 5, HEAD_SIZE = 16, KEYS = 40 };
+enum { CONTEXT_BYTES = 512 << 10, DEPTH = 256, ROWS = 5, HEAD_SIZE = 16, KEYS = 48 };
 
 // The two sides round the input differently; a wrong layout is off by far more.
 static const float TOLERANCE = 0.03f;
@@ -22,6 +22,14 @@ static Tensor *random_tensor(Context *context, Type type, int ne0, int ne1, int 
   if (type == TYPE_F32)
     for (size_t i = 0; i < tensor->nb[3] / 4; i++)
       ((float *)tensor->data)[i] = random_bits() / 32768.0f - 1;
+  return tensor;
+}
+
+// Indices below `limit`, and some of -1.
+static Tensor *random_indices(Context *context, int ne0, int ne1, int limit) {
+  Tensor *tensor = ggml_new_tensor_4d(context, TYPE_I32, ne0, ne1, 1, 1);
+  for (int i = 0; i < ne0 * ne1; i++)
+    ((int32_t *)tensor->data)[i] = i % 7 == 3 ? -1 : (int32_t)(random_bits() % limit);
   return tensor;
 }
 
@@ -48,6 +56,15 @@ EXPORT(evaluate) void evaluate(Context *context, Tensor *result, int n_threads) 
 
 EXPORT(tensor_data) void *tensor_data(const Tensor *tensor) { return tensor->data; }
 
+static bool are_close(const float *actual, const float *expected, size_t count) {
+  float error = 0, size = 0;
+  for (size_t i = 0; i < count; i++) {
+    error += __builtin_fabsf(actual[i] - expected[i]);
+    size += __builtin_fabsf(expected[i]);
+  }
+  return error < TOLERANCE * size;
+}
+
 // Runs before the hooks are installed, so `evaluate` is the stock code. Our side goes through the
 // graph runner on a pool of our own making.
 static bool agrees(Context *context, Tensor *result) {
@@ -64,12 +81,7 @@ static bool agrees(Context *context, Tensor *result) {
   compute_thread(&(Worker){.pool = &pool});
   engine_free(plan.work_data);
 
-  float error = 0, size = 0;
-  for (size_t i = 0; i < count; i++) {
-    error += __builtin_fabsf(actual[i] - expected[i]);
-    size += __builtin_fabsf(expected[i]);
-  }
-  return nodes_taken == taken + 1 && error < TOLERANCE * size;
+  return nodes_taken == taken + 1 && are_close(actual, expected, count);
 }
 
 static Context *new_context(void) { return ggml_init(&(ContextParams){.size = CONTEXT_BYTES}); }
@@ -91,7 +103,7 @@ EXPORT(check_layout) bool check_layout(void) {
   return matches;
 }
 
-// One column takes the decode path, and five the prefill path.
+// One column or token takes the decode path, and five the prefill path.
 EXPORT(check_product) bool check_product(Type type) {
   Context *context = new_context();
   Tensor *weights = random_tensor(context, type, DEPTH, ROWS, 1);
@@ -104,15 +116,34 @@ EXPORT(check_product) bool check_product(Type type) {
   return passed;
 }
 
+EXPORT(check_experts) bool check_experts(void) {
+  Context *context = new_context();
+  Tensor *experts = random_tensor(context, TYPE_Q8_0, DEPTH, ROWS, 3);
+  Tensor *input = random_tensor(context, TYPE_F32, DEPTH, 1, 4);
+  Tensor *choices = random_indices(context, 1, 4, 3);
+  bool passed = agrees(context, ggml_mul_mat_id(context, experts, input, choices));
+  ggml_free(context);
+  return passed;
+}
+
+EXPORT(check_swiglu) bool check_swiglu(void) {
+  const float gate[] = {-3, -0.5f, 0, 1, 4}, up[] = {9, 2, 3, -1, 0.5f};
+  float actual[5], expected[5];
+  swiglu(5, actual, gate, up);
+  stock_swiglu(5, expected, gate, up);
+  return are_close(actual, expected, 5);
+}
+
 EXPORT(check_attention) bool check_attention(void) {
   Context *context = new_context();
   Tensor *k = random_tensor(context, TYPE_F16, HEAD_SIZE, KEYS, 1);
   Tensor *v = random_tensor(context, TYPE_F16, HEAD_SIZE, KEYS, 1);
+  Tensor *rows = random_indices(context, KEYS, 1, KEYS);
   bool passed = true;
-  for (int tokens = 1; tokens <= 3; tokens += 2) {
+  for (int tokens = 1; tokens <= 5; tokens += 4) {
     Tensor *q = random_tensor(context, TYPE_F32, HEAD_SIZE, tokens, 2);
     Tensor *mask = random_tensor(context, TYPE_F16, KEYS, tokens, 1);
-    passed &= agrees(context, ggml_flash_attention(context, q, k, v, mask, NULL, 0.5f, 0, 0));
+    passed &= agrees(context, ggml_flash_attention(context, q, k, v, mask, rows, 0.5f, 0, 0));
   }
   ggml_free(context);
   return passed;

@@ -60,6 +60,11 @@ INLINE float sum_lanes(Floats v) {
   return v[0] + v[1];
 }
 
+INLINE float largest_lane(Floats v) {
+  v = maximum(v, __builtin_shufflevector(v, v, 2, 3, 0, 1));
+  return v[0] > v[1] ? v[0] : v[1];
+}
+
 INLINE void transpose(v128_t v[4]) {
   v128_t low01 = wasm_i32x4_shuffle(v[0], v[1], 0, 4, 1, 5);
   v128_t low23 = wasm_i32x4_shuffle(v[2], v[3], 0, 4, 1, 5);
@@ -71,10 +76,17 @@ INLINE void transpose(v128_t v[4]) {
   v[3] = wasm_i64x2_shuffle(high01, high23, 1, 3);
 }
 
+// Moving an f16's bits into place gives an f32 that is too small by this factor.
+#define HALF_SHRINKAGE 0x1p112f
+
+INLINE Floats shrunk_upper_halves(v128_t lanes) {
+  return (Floats)(wasm_i32x4_shr(lanes, 3) & WORDS(0x8FFFE000));
+}
+
 // Converts the f16 in the upper half of each lane. Exact for finite values; infinities and NaNs
 // become finite, so unused cache cells can never poison a sum.
 INLINE Floats from_upper_halves(v128_t lanes) {
-  return (Floats)(wasm_i32x4_shr(lanes, 3) & WORDS(0x8FFFE000)) * FLOATS(0x1p112f);
+  return shrunk_upper_halves(lanes) * FLOATS(HALF_SHRINKAGE);
 }
 
 // The same, without a subnormal f32 on the way. Block scales are often subnormal f16 values, and
@@ -87,6 +99,8 @@ INLINE Floats from_small_upper_halves(v128_t lanes) {
 
 // Adding this to a float below 2^22 leaves the nearest integer in the low bits.
 #define ROUNDING_BIAS 0x1.8p23f
+
+#define LOG2_E 1.44269504f
 
 // 2^x for x <= 0, to about one part in five million; exactly 0 from -100 down.
 INLINE Floats power_of_two(Floats x) {
@@ -110,3 +124,7 @@ INLINE v128_t computed_here(v128_t value) {
 
 INLINE v128_t load_in_order(const void *vector) { return computed_here(wasm_v128_load(vector)); }
 INLINE v128_t splat_in_order(const void *word) { return computed_here(wasm_v128_load32_splat(word)); }
+
+INLINE Floats add_in_order(Floats a, Floats b, Floats sum) {
+  return (Floats)computed_here((v128_t)multiply_add(a, b, sum));
+}

@@ -4,7 +4,9 @@
 
 // Some tens of microseconds: longer than the gap between two jobs of one token, and far shorter
 // than the time slice that a waiting thread would burn if its partner had lost its core.
-enum { SPINS = 60000 };
+#ifndef SPINS
+#define SPINS 60000
+#endif
 
 // Shared by all threads. Fields that different threads write have a cache line each.
 static struct {

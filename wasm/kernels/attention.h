@@ -1,0 +1,42 @@
+// Flash attention. All the queries that share a key head are handled together, so that each key
+// and value is fetched and converted once for all of them.
+#pragma once
+
+#include "floats.h"
+
+enum { F16_MINUS_INFINITY = 0xFC00 };
+
+static const float LOWEST_SCORE = -1e30f;  // finite, so that differences from it are too
+
+typedef struct {
+  const Tensor *node, *q, *k, *v, *mask;
+  const Tensor *key_rows;  // which row of the cache each key is in; NULL if they are in order
+  size_t key_size, value_size, keys;
+  size_t key_heads;  // of all batches
+  size_t sharing;    // query heads for each key head
+  size_t queries;    // for each key head: tokens * sharing
+  float scale;       // gives scores in base two
+} Attention;
+
+// Where one query's data lies.
+typedef struct {
+  const float *vector;
+  const uint16_t *mask;  // an f16 for each key, or NULL
+  float *out;
+} Query;
+
+// An index past the end gives the last query again, which fills up a tile at the edge.
+Query query_at(const Attention *a, size_t key_head, size_t index);
+
+INLINE const uint8_t *first_row(const Tensor *cache, size_t key_head) {
+  return row_at(cache, 0, key_head % cache->ne[2], key_head / cache->ne[2] % cache->ne[3]);
+}
+
+// Finds the cache rows of up to 32 keys, and returns a bit for each key that has one.
+// The others get row 0, which is safe to read.
+uint32_t find_rows(const Attention *a, size_t key_head, size_t key, size_t count, uint32_t *rows);
+
+void attend_in_tiles(const Attention *a);
+
+// For few queries on an f16 cache; otherwise returns false.
+bool attend_in_slices(const Attention *a);
