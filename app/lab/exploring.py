@@ -96,6 +96,8 @@ def select(event: Event, owner: str, message_id: str) -> None:
 
 
 def _select(owner: str, message_id: str, index: int) -> None:
+    if views[owner].selected is None:  # Or the thread would follow the candidates, past the token.
+        ui.command("reveal", id=token_id(owner, message_id, index))
     views[owner].selected = (message_id, index)
     thread.redraw(owner)
     ui.focus(token_id(owner, message_id, index))

@@ -119,20 +119,23 @@ def _tokens(
     rewound = {index for index, _ in trace.rewinds}
     return h.div(
         [
-            h.data(
-                _label(step),
-                value=index,
-                id=exploring.token_id(owner, message_id, index),
-                class_=[
-                    "token",
-                    _band(step),
-                    _is_steered(step) and "steered",
-                    index in rewound and "rewound",
-                    index == fork and "fork",
-                ],
-                role="option",
-                aria_selected=index == current,
-                tabindex=0 if index == (current or 0) else -1,
+            (
+                h.wbr(),
+                h.data(
+                    _label(step),
+                    value=index,
+                    id=exploring.token_id(owner, message_id, index),
+                    class_=[
+                        "token",
+                        _band(step),
+                        _is_steered(step) and "steered",
+                        index in rewound and "rewound",
+                        index == fork and "fork",
+                    ],
+                    role="option",
+                    aria_selected=index == current,
+                    tabindex=0 if index == (current or 0) else -1,
+                ),
             )
             for index, step in enumerate(trace.steps)
         ],

@@ -71,6 +71,7 @@ export function mount(element) {
       cm.python(),
       cm.syntaxHighlighting(colours),
       theme,
+      EditorView.lineWrapping,
       replaceLinesOurselves,
       given.of(fromPython()),
       EditorView.updateListener.of(({ docChanged, state }) => {

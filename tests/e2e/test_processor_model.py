@@ -40,10 +40,8 @@ async def test_word_processors():
     model = await load()
     assert "Paris" in await say(model, FRANCE)
     assert "paris" not in (await say(model, FRANCE, p.BanWords(model.vocab, "PARIS"))).lower()
-    assert (
-        "marseille"
-        in (await say(model, FRANCE, p.BoostWords(model.vocab, "Marseille", 15))).lower()
-    )
+    boost = p.BoostWords(model.vocab, "Marseille", 15)
+    assert "marseille" in (await say(model, FRANCE, boost, max_tokens=14)).lower()
     without_e = await say(model, FRANCE, p.Lipogram(model.vocab, "e"))
     assert without_e.strip() and "e" not in without_e.lower()
     echoed = await say(model, FRANCE, p.FavourPrompt(model.vocab, 100), max_tokens=4)
@@ -175,6 +173,7 @@ class Counter:
 
     def __call__(self, input_ids, scores):
         assert self.calls == self.tokens
+        assert input_ids.min() >= 0
         self.calls += 1
 
     def accept(self, token):

@@ -107,7 +107,7 @@ def test_tokens_and_names_stay_text(shown):
     step = Step(1, "<i>", (Candidate(1, "<i>", -1, -1),))
     markup = shown(trace=Trace(steps=[step], costs=[("<i>", 1)], rewinds=[(0, "<i>")]).to_json())
     assert "<i>" not in markup
-    assert markup.count("&lt;i&gt;") == 5
+    assert markup.count("&lt;i&gt;") == 4  # token, rewind, candidate and cost
 
 
 @pytest.mark.parametrize("trace", ["junk", {"format": 9}])

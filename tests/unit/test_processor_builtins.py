@@ -3,6 +3,7 @@
 import math
 import random
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -132,6 +133,21 @@ def test_a_banned_phrase_is_taken_back_from_its_start(options, batch):
     assert (reply.finish.prompt_tokens, reply.finish.completion_tokens) == (1, 6)
     assert trace.rewinds == [(1, " cat sat down")]
     assert engine.requests[1].prefix == (() if options else (toy.THE,))
+
+
+def test_a_rewind_repeats_nothing_when_the_engine_trims_its_text():
+    class Trimming(ToyEngine):
+        async def generate(self, request, hook):
+            first = True
+            async for event in super().generate(request, hook):
+                yield replace(event, content=event.content.lstrip()) if first else event
+                first = False
+
+    def start_with_a_space(input_ids, scores):
+        scores[toy.CAT] += 20 * (len(input_ids) == 1)
+
+    ban = p.BanPhrases(toy.VOCAB, "sat down")
+    assert run(start_with_a_space, ban, engine=Trimming()).text == "cat ran off."
 
 
 def test_a_phrase_ban_holds_back_only_what_could_match():

@@ -54,7 +54,7 @@ async def steer(
     hook.start()
     try:
         while True:
-            given = 0 if outlet.has_reasoning else _skippable(engine, request, hook.reply)
+            given = _skippable(engine, request, hook.reply) if outlet.is_verbatim else 0
             known = hook.reply[:given]
             hook.prepare(given, end_token)
             outlet.restart()

@@ -19,6 +19,7 @@ class Outlet:
     def __init__(self, vocab: Vocab) -> None:
         self._vocab = vocab
         self._waiting: deque[tuple[int, Delta]] = deque()  # with the tokens before each
+        self._telling: list[Delta] = []
         self._passed: Counter[str] = Counter()  # lengths by field, in this telling
         self._shown: Counter[str] = Counter()  # and in any
         self.received = 0
@@ -29,16 +30,21 @@ class Outlet:
         return self._shown["tokens"]
 
     @property
-    def has_reasoning(self) -> bool:
-        return bool(self._shown["reasoning"]) or any(d.reasoning for _, d in self._waiting)
+    def is_verbatim(self) -> bool:
+        """Whether the text so far is just the tokens' own, with nothing parsed out or trimmed."""
+        written = self._vocab.decode([t for d in self._telling for t in d.tokens], special=False)
+        told = "".join(delta.content for delta in self._telling)
+        return written.startswith(told) and not any(delta.reasoning for delta in self._telling)
 
     def restart(self) -> None:
         self._waiting.clear()
+        self._telling.clear()
         self._passed.clear()
         self.received = 0
 
     def add(self, delta: Delta) -> None:
         self._waiting.append((self.received, delta))
+        self._telling.append(delta)
         self.received += len(delta.tokens)
 
     def release(self, limit: int, *, tool_calls: bool = True) -> Iterator[Delta]:
