@@ -14,7 +14,7 @@ from llamatab.site.runtime.checkout import ROOT
 from llamatab.site.sources import STARTER
 from tests.support.browser import MODEL, shared_model
 
-MAX_TOKENS = 12
+TEXT_TOKENS, STRUCTURED_TOKENS = 8, 64
 _BLOCK = re.compile(r"^( *)```python( notest)?\n(.*?)^\1```", re.DOTALL | re.MULTILINE)
 PAGES = {
     path.relative_to(ROOT).as_posix(): blocks
@@ -51,12 +51,13 @@ async def run_blocks(page, blocks):
 
 
 def brief(method):
-    """Shortens free text. A structured reply is left whole, because examples parse it."""
+    """Makes replies short and repeatable. A structured one gets room to end, to be parsed."""
 
     def shortened(self, *arguments, **options):
-        if not {"response_format", "grammar", "json_schema", "tools"} & options.keys():
-            options["max_tokens"] = min(options.get("max_tokens") or MAX_TOKENS, MAX_TOKENS)
-        return method(self, *arguments, **options)
+        structured = {"response_format", "grammar", "json_schema", "tools"} & options.keys()
+        limit = STRUCTURED_TOKENS if structured else TEXT_TOKENS
+        options["max_tokens"] = min(options.get("max_tokens") or limit, limit)
+        return method(self, *arguments, **{"seed": 1} | options)
 
     return shortened
 

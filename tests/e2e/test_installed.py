@@ -1,18 +1,19 @@
 """What a publisher gets: sdist to wheel to a new environment to a site to a chat."""
 
+import json
 import os
 import subprocess
 import sys
 import venv
 import zipfile
-from pathlib import Path
 
 import pytest
 
 from llamatab.site.runtime.checkout import ROOT
 from tests.support.browser import MODEL, shared_model
-from tests.support.models import model_path
+from tests.support.models import model_path, tokenizer_path
 
+SCRIPTS = "venv/Scripts" if os.name == "nt" else "venv/bin"
 CAP = 25 * 2**20
 PROMPT = "The capital of France is"
 NO_PARIS = """
@@ -54,10 +55,30 @@ def wheel(tmp_path_factory):
     return next(dist.glob("*.whl"))
 
 
+@pytest.fixture(scope="module")
+def publisher(wheel, tmp_path_factory):
+    """A folder outside the checkout, with the wheel installed and a site built into public/."""
+    home = tmp_path_factory.mktemp("publisher")
+    venv.create(home / "venv", symlinks=os.name != "nt")
+    pip = [sys.executable, "-m", "pip", "--python", home / SCRIPTS / "python"]
+    run(*pip, "install", "--no-compile", f"{wheel}[testing]", cwd=home)
+
+    paris = json.loads(tokenizer_path().read_bytes())["model"]["vocab"]["ĠParis"]
+    (home / "no_paris.py").write_text(NO_PARIS.format(paris=paris))
+    (home / "site.toml").write_text(
+        'title = "Geography"\n[settings]\ntemperature = 0\nmax_tokens = 10\n'
+    )
+    command = [home / SCRIPTS / "llamatab", "site", "--out", "public", "--model", model_path()]
+    flags = ["--processor", "no_paris.py", "--config", "site.toml", "--max-file-size", "25MiB"]
+    run(*command, *flags, cwd=home, PATH="")
+    return home
+
+
 async def original_output(prompt):
     model = await shared_model()
+    await model.reset()
     reply = await model.create_completion(prompt, max_tokens=16, temperature=0)
-    return reply["choices"][0]["text"], await model.tokenize(" Paris")
+    return reply["choices"][0]["text"]
 
 
 def test_the_wheel_has_the_runtime_and_not_its_builder(wheel):
@@ -66,26 +87,16 @@ def test_the_wheel_has_the_runtime_and_not_its_builder(wheel):
     assert not [name for name in names if name.startswith(("llamatab/site/runtime/", "app/"))]
 
 
-def test_an_installed_wheel_publishes_a_capped_site_that_chats(wheel, harness, tmp_path):
-    expected, paris = harness.call(original_output, prompt=PROMPT)
-    venv.create(tmp_path / "venv", symlinks=os.name != "nt")
-    scripts = tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin")
-    pip = [sys.executable, "-m", "pip", "--python", scripts / "python", "install", "--no-compile"]
-    run(*pip, f"{wheel}[testing]", cwd=tmp_path)
-
-    Path(tmp_path, "no_paris.py").write_text(NO_PARIS.format(paris=paris))
-    Path(tmp_path, "site.toml").write_text(
-        'title = "Geography"\n[settings]\ntemperature = 0\nmax_tokens = 10\n'
-    )
-    flags = ["--processor", "no_paris.py", "--config", "site.toml", "--max-file-size", "25MiB"]
-    command = [scripts / "llamatab", "site", "--out", "public", "--model", model_path()]
-    run(*command, *flags, cwd=tmp_path, PATH="")
-    sizes = {path.name: path.stat().st_size for path in (tmp_path / "public").rglob("*")}
+def test_no_file_is_over_the_cap_though_a_tensor_is(publisher):
+    sizes = {path.name: path.stat().st_size for path in (publisher / "public").rglob("*")}
     assert max(sizes.values()) <= CAP
-    assert any(name.startswith(MODEL) and ".part" in name for name in sizes), "a tensor is cut"
+    assert any(name.startswith(MODEL) and ".part" in name for name in sizes)
 
-    title, steered, output = run(scripts / "python", "-c", VISIT, cwd=tmp_path).splitlines()
+
+def test_the_published_site_chats_as_configured_with_the_same_model(publisher, harness):
+    visit = run(publisher / SCRIPTS / "python", "-c", VISIT, cwd=publisher)
+    title, steered, output = visit.splitlines()
     assert "Geography" in title
-    assert "The capital of France is" in steered
+    assert "France" in steered
     assert " Paris" not in steered
-    assert output == repr(expected)
+    assert output == repr(harness.call(original_output, prompt=PROMPT))

@@ -10,7 +10,7 @@ from llamatab.site.sources import cache_dir
 from llamatab.site.testing import find_chromium
 
 _NATIVE = cache_dir() / "native"
-_CONDA_PACKAGES = {"llama-server": "llama.cpp", "geckodriver": "geckodriver"}
+_CONDA_PACKAGES = {"llama-server": "llama.cpp=9222=cpu*", "geckodriver": "geckodriver=0.37.1"}
 
 
 def add_to_path():
@@ -37,7 +37,7 @@ def install_browsers():
     missing = [package for package, found in present.items() if not found]
     if missing and shutil.which("apt-get") and os.geteuid() == 0:
         _run("apt-get", "update", "-q")
-        _run("apt-get", "install", "-qy", "--no-install-recommends", *missing)
+        _run("apt-get", "install", "-qy", *missing)
     elif others := [package for package in missing if package != "chromium"]:
         print(f"The tests of other browsers will fail until you install {', '.join(others)}.")
     if not find_chromium():
@@ -52,4 +52,4 @@ def install_native_tools():
         channel = ["--override-channels", "-c", "conda-forge"]
         _run(conda, "create", "-qy", "-p", str(_NATIVE), *channel, *packages)
     else:
-        print(f"Some tests will fail until {' and '.join(packages)}, or micromamba, are on PATH.")
+        print("Some tests will fail until llama.cpp and geckodriver, or micromamba, are on PATH.")
