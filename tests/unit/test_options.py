@@ -133,6 +133,7 @@ def test_load_options_come_out_in_one_form(given, expected):
         (check_request, {"tool_choice": "required"}, "at least one tool"),
         (check_request, {"tools": [TOOL], "tool_choice": {"function": {"name": "x"}}}, "are: add"),
         (check_request, {"logprobs": False, "top_logprobs": 2}, "needs logprobs=True"),
+        (check_request, {"reasoning_format": "deepseek-legacy"}, "one of 'deepseek', 'none'"),
         (check_load, {"nctx": 512}, "Did you mean n_ctx?"),
         (check_load, {"device": "gpu"}, "one of 'auto', 'cpu', 'webgpu'"),
         (check_load, {"device": "cpu", "n_gpu_layers": 5}, "contradicts"),

@@ -42,7 +42,7 @@ class SamplingOptions(TypedDict, total=False):
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None
     reasoning_budget: int | None
     reasoning_budget_message: str | None
-    reasoning_format: Literal["deepseek", "deepseek-legacy", "none"] | None
+    reasoning_format: Literal["deepseek", "none"] | None
     chat_template_kwargs: Mapping[str, Any] | None
     cache_prompt: bool | None
     n_cache_reuse: int | None

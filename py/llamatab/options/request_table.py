@@ -157,8 +157,9 @@ _REASONING = Group("Reasoning and templates", at_load=True, options=(
            "Added to the thinking when its budget runs out.",
            flags="--reasoning-budget-message", only="chat"),
     Option("reasoning_format",
-           Choice(("deepseek", "deepseek-legacy", "none"), {"auto": None}), "Thinking format",
-           "With deepseek, thinking arrives as reasoning_content. With none, it stays in the text.",
+           Choice(("deepseek", "none"), {"auto": None}), "Thinking format",
+           "With deepseek, thinking arrives as reasoning_content. With none, it stays in the text. "
+           "The engine does not honour deepseek-legacy, so that is refused.",
            default="deepseek", flags="--reasoning-format", only="chat"),
     Option("chat_template_kwargs", Structure("a dict", shapes.json_object, '{"language": "fr"}'),
            "Template variables", "Extra variables for the chat template.",

@@ -32,10 +32,10 @@ _SAMPLER_ALIASES = {"temp": "temperature", "typical": "typ_p", "typical_p": "typ
 TOOL_TEMPLATE = "chatml-function-calling"
 _ENGINE_TEMPLATES = """bailing bailing-think bailing2 chatglm3 chatglm4 chatml command-r deepseek
 deepseek-ocr deepseek2 deepseek3 exaone-moe exaone3 exaone4 falcon3 gemma gigachat glmedge gpt-oss
-granite granite-4.0 grok-2 hunyuan-dense hunyuan-moe kimi-k2 llama2 llama2-sys llama2-sys-bos
-llama2-sys-strip llama3 llama4 megrez minicpm mistral-v1 mistral-v3 mistral-v3-tekken mistral-v7
-mistral-v7-tekken monarch openchat orion pangu-embedded phi3 phi4 rwkv-world seed_oss smolvlm
-solar-open vicuna vicuna-orca yandex zephyr"""
+granite granite-4.0 granite-4.1 grok-2 hunyuan-dense hunyuan-moe hunyuan-vl kimi-k2 llama2
+llama2-sys llama2-sys-bos llama2-sys-strip llama3 llama4 megrez minicpm mistral-v1 mistral-v3
+mistral-v3-tekken mistral-v7 mistral-v7-tekken monarch openchat orion pangu-embedded phi3 phi4
+rwkv-world seed_oss smolvlm solar-open vicuna vicuna-orca yandex zephyr"""
 TEMPLATE_NAMES = (TOOL_TEMPLATE, *_ENGINE_TEMPLATES.split())
 _TEMPLATE_ALIASES = {"llama-2": "llama2", "llama-3": "llama3", "qwen": "chatml"}
 
