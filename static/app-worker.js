@@ -14,7 +14,7 @@ const started = (async () => {
   const main = pyodide.pyimport("app.main");
   // The page names this worker after its route, so that the first draw is already the right one.
   await main.start(post, self.name, navigator.hardwareConcurrency);
-  if (self.crossOriginIsolated) {
+  if ("SharedArrayBuffer" in self) {
     const interrupt = new Int32Array(new SharedArrayBuffer(4));
     pyodide.setInterruptBuffer(interrupt);
     postMessage({ interrupt });

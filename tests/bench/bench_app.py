@@ -40,7 +40,7 @@ window.usable = new Promise((resolve) => {
   new MutationObserver(look).observe(document, { childList: true, subtree: true });
 });
 """
-BARE_PAGE = """<script>
+BARE_PAGE = """<link rel="icon" href="data:,"><script>
 window.booted = new Promise((resolve) => {
   new Worker("worker.js", { type: "module" }).onmessage = () => resolve(performance.now());
 });
