@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import shutil
 import time
 from pathlib import Path
 
@@ -107,6 +108,8 @@ def files(tmp_path):
     (tmp_path / "served").mkdir()
     with ModelServer(tmp_path / "served") as server:
         yield server
+    # Some of the files are sparse and huge.
+    shutil.rmtree(server.folder)
 
 
 @pytest.fixture
