@@ -14,7 +14,8 @@ export function features() {
   return {
     memory64,
     jspi: "Suspending" in WebAssembly,
-    isolated: self.crossOriginIsolated,
+    // WebKitGTK calls a page isolated and still withholds shared memory.
+    isolated: self.crossOriginIsolated && "SharedArrayBuffer" in self,
     cores: navigator.hardwareConcurrency || 1,
   };
 }

@@ -265,7 +265,6 @@
       if (read) appendTokens(seen.cachedTokens, tokens);
       return Boolean(read);
     },
-    heapSize: () => memory.buffer.byteLength,
   };
 
   const wllamaHandler = worker.onmessage;

@@ -154,11 +154,12 @@ async def _load(worker: wllama.Worker, setup: Setup, on_progress: OnProgress | N
         on_progress(Progress("load", total, total))
 
     offloads = re.findall(r"offloaded (\d+)/(\d+) layers", "\n".join(text for _, text in log))
+    kernels = await worker.command("kernels")
     report = {
         "build": "compat" if setup.compat else "main",
         "threads": setup.options["n_threads"],
         "offloaded_layers": int(offloads[0][0]) if offloads else 0,
-        "kernels": await worker.command("kernels"),
+        "kernels": kernels | {"reason": kernels["reason"] or None},  # not JS's null
         "n_batch": loaded["n_batch"],
         "n_ubatch": loaded["n_ubatch"],
         "log": [text for _, text in log],
