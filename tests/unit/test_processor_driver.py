@@ -13,6 +13,7 @@ from llamatab import processors
 from llamatab.errors import FormatError, OptionError, ProcessorError
 from llamatab.processors import Chain, Rewind, Trace, registry
 from llamatab.processors.driver import step_hook
+from llamatab.processors.recorder import Distribution
 from tests.support.toy_engine import (
     ACUTE_1,
     BANG,
@@ -187,6 +188,16 @@ def test_a_trace_holds_both_distributions():
     assert math.exp(dog.after) == pytest.approx(weights[1] / weights[1:].sum())
     assert step.entropy_before == pytest.approx(-(before * np.log2(before)).sum(), abs=1e-5)
     assert [name for name, _ in trace.costs] == ["no_cat"]
+
+
+@pytest.mark.parametrize("spread", [0.1, 3, 12])
+def test_the_recorders_shortcuts_match_a_plain_softmax(spread):
+    logits = np.random.default_rng(0).normal(0, spread, 50_000).astype(np.float32)
+    exact = logits.astype(np.float64) - np.logaddexp.reduce(logits.astype(np.float64))
+    distribution = Distribution(logits, top=5)
+    assert set(distribution.likeliest) == set(np.argsort(logits)[-5:])
+    assert distribution.logprob(7) == pytest.approx(exact[7], abs=1e-3)
+    assert distribution.entropy == pytest.approx(-(np.exp(exact) @ exact) / np.log(2), abs=5e-3)
 
 
 def test_a_branch_keeps_the_steps_before_it():

@@ -12,7 +12,7 @@ from ..errors import LlamatabError, OptionError, ProcessorError, UnsupportedErro
 from ..vocab import Vocab
 from .chain import Link
 from .contract import Processor, Rewind, Scores, StoppingCriterion
-from .recorder import Recorder, highest_logit
+from .recorder import Recorder
 from .trace import Trace
 
 
@@ -37,7 +37,6 @@ class StepHook:
         self._ids = prompt_ids
 
     def apply(self, scores: Scores) -> None:
-        highest_logit(scores)
         input_ids = np.array(self._ids, dtype=np.intc)
         try:
             for link in self._links:
@@ -82,7 +81,6 @@ class ReplyHook:
         self._replay: deque[int] = deque()
         self._end_token: int | None = None
         self._steps = 0
-        # The engine owns the buffer that `apply` gets, so `accept` reads these copies.
         self._raw = self._processed = np.empty(0, dtype=np.float32)
 
     @property
@@ -165,23 +163,19 @@ class ReplyHook:
         return bool(self._replay or np.isinf(self._processed).any())
 
     def _process(self, scores: Scores) -> None:
-        if self._raw.shape != scores.shape:
-            self._raw = np.empty_like(scores)
-            self._processed = np.empty_like(scores) if self._processors else self._raw
-        self._raw[:] = scores
         self._steps += 1
         input_ids = np.array(self._ids, dtype=np.intc)  # a copy, which a processor may keep
+        if self._recorder:
+            self._raw = scores.copy()
         if any(link.says_stop(input_ids, scores) for link in self._criteria):
             self.cut = len(self.reply)
             return
-        try:
-            for link in self._processors:
-                link.apply(input_ids, scores)
-        except ProcessorError:
-            highest_logit(self._raw)  # A processor is not to blame for NaN that it was given.
-            raise
-        if self._processors:
-            self._processed[:] = scores
+        for link in self._processors:
+            link.apply(input_ids, scores)
+        if not self._recorder:
+            self._processed = scores
+        else:  # The engine may yet write a grammar's mask into its buffer.
+            self._processed = scores.copy() if self._processors else self._raw
 
     def _extend(self, token: int) -> None:
         if self._processors and self._processed[token] == -np.inf:

@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..errors import EngineError
 from ..vocab import Vocab
 from .contract import Scores
 from .trace import Candidate, Step, Trace
@@ -17,13 +16,8 @@ from .trace import Candidate, Step, Trace
 # Tokens this far below the best hold under 2e-8 of the probability each. Leaving them out spares
 # most of the exponentials, which are the slow part in WebAssembly.
 NEGLIGIBLE_NATS = 18.0
-
-
-def highest_logit(logits: Scores) -> float:
-    highest = float(logits.max())  # NaN if any logit is
-    if not math.isfinite(highest):
-        raise EngineError('The model computed NaN logits. Load it again with device="cpu".')
-    return highest
+# Partitioning is slow too, and the likeliest few are usually this close to the best.
+NEAR_NATS = 8.0
 
 
 class Distribution:
@@ -31,13 +25,15 @@ class Distribution:
 
     def __init__(self, logits: Scores, top: int) -> None:
         self._logits = logits
-        highest = highest_logit(logits)
+        highest = float(logits.max())
         tokens = np.flatnonzero(logits >= highest - NEGLIGIBLE_NATS)
         shifted = logits[tokens] - highest
         weights = np.exp(shifted)
         total = float(weights.sum())
         self._log_total = highest + math.log(total)
         self.entropy = (math.log(total) - float((weights * shifted).sum()) / total) / math.log(2)
+        if len(near := np.flatnonzero(shifted > -NEAR_NATS)) >= top:
+            tokens, shifted = tokens[near], shifted[near]
         if len(tokens) > top:
             tokens = tokens[np.argpartition(shifted, -top)[-top:]]
         self.likeliest: list[int] = tokens.tolist()
