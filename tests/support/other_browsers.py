@@ -80,6 +80,7 @@ def webkit(profile: Path):
         try:
             environment = os.environ | {
                 "DISPLAY": f":{display.stdout.readline().strip()}",
+                "JSC_useSharedArrayBuffer": "1",  # Safari has it, and WebKitGTK hides it.
                 "XDG_DATA_HOME": str(profile / "data"),
                 "XDG_CACHE_HOME": str(profile / "cache"),
             }
