@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from llamatab import store
+from llamatab import source_kind, store
 from llamatab.progress import OnProgress, Progress
 
 from .. import notices, screens, session, ui
@@ -189,7 +189,7 @@ def _buttons(entry: store.StoredModel, loaded: bool) -> Child:
             _delete_button(entry, "Cancel"),
         ]
     if entry.state == "available":
-        if (entry.source or "").startswith(("mlc:", "server:")):
+        if not source_kind(entry.source).in_store:
             return button("Use", call(use, name))
         return button("Download", call(download, name), symbol="download")
     if entry.state == "ready":

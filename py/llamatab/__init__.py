@@ -20,6 +20,7 @@ from .errors import (
 if TYPE_CHECKING:
     from . import history, options, processors, store, tools, types
     from .conversation import Conversation
+    from .engines import source_kind
     from .engines.device import adapter as gpu_adapter
     from .engines.llamacpp.kv_cache import drop_kv_cache
     from .model import Model, load
@@ -50,6 +51,7 @@ __all__ = [
     "load",
     "options",
     "processors",
+    "source_kind",
     "store",
     "tools",
     "types",
@@ -66,6 +68,7 @@ _DEFINED_IN = {
     "gpu_adapter": "engines.device:adapter",
     "inspect": "store:inspect",
     "load": "model:load",
+    "source_kind": "engines:source_kind",
 }
 
 if not TYPE_CHECKING:

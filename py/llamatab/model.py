@@ -6,7 +6,7 @@ import binascii
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack, cast, overload
 
 from .engines import open_engine
 from .engines.protocol import Capabilities, Delta, Device, Engine, Finish, Json, Request
@@ -288,9 +288,11 @@ class Model:
         encoding_format: Literal["float", "base64"] = "float",
         normalize: bool = True,
         model: str | None = None,
+        **others: Never,
     ) -> types.EmbeddingResponse:
         """One vector for each text. `model` is only a label for the reply, as in OpenAI's call."""
         self._runner.require("embeddings")
+        _refuse_others(others, "create_embedding", "encoding_format and normalize")
         if encoding_format not in ("float", "base64"):
             raise OptionError(f'encoding_format is "float" or "base64", not {encoding_format!r}.')
         texts = check_texts(input, "input")
@@ -308,10 +310,11 @@ class Model:
         }
 
     async def rerank(
-        self, query: str, documents: Sequence[str], *, top_n: int | None = None
+        self, query: str, documents: Sequence[str], *, top_n: int | None = None, **others: Never
     ) -> types.RerankResponse:
         """Score each document against the query; the best `top_n` come first."""
         self._runner.require("rerank")
+        _refuse_others(others, "rerank", "top_n")
         [query], documents = check_texts([query], "query"), check_texts(documents, "documents")
         if top_n is not None and (type(top_n) is not int or top_n < 1):
             raise OptionError(f"top_n is a whole number from 1 up, not {top_n!r:.60}.")
@@ -336,6 +339,11 @@ class Model:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+def _refuse_others(others: Mapping[str, object], call: str, known: str) -> None:
+    if others:
+        raise OptionError(f"{call} has no option {', '.join(others)}. It takes {known}.")
 
 
 def _to_base64(vector: list[Any]) -> str:

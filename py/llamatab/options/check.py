@@ -137,8 +137,6 @@ def _reconcile_load(load: Json) -> None:
             "llama.cpp works out yarn_attn_factor itself unless yarn_ext_factor is 0. To scale its "
             "value, set '<architecture>.rope.scaling.attn_factor' in kv_overrides."
         )
-    if load.get("context_shift") and "mmproj" in load:
-        raise UnsupportedError("llama.cpp cannot do context_shift with a projector. Drop one.")
     layers, device = load.get("n_gpu_layers"), load.get("device")
     if (device == "cpu" and layers) or (device == "webgpu" and layers == 0):
         raise OptionError(f"device={device!r} contradicts n_gpu_layers={layers}. Give only one.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+from llamatab.engines import source_kind
 from llamatab.errors import OptionError
 from llamatab.site import folder, pack, release
 from llamatab.site.cache import cached, digest, files_under
@@ -43,13 +44,14 @@ def _packed(gguf: Path, projector: Path | None, max_file_size: int | None) -> Pa
 
 
 def _linked(source: str) -> dict[str, Any]:
-    if not re.fullmatch(r"(https?://|hf:|mlc:|server:)\S+", source):
+    prefix = source_kind(source).prefix
+    if not re.fullmatch(rf"({prefix or 'https?://|hf:'})\S+", source):
         raise OptionError(
             f"Visitors cannot reach the link {source!r}. Give a URL, hf:owner/repo[:quant], "
             "mlc:ID or server:URL, or bundle the file with --model."
         )
     last = unquote(source.partition("?")[0]).rstrip("/").rpartition("/")[2]
-    return {"name": shards.stem(last.removeprefix("mlc:")), "size": None, "source": source}
+    return {"name": shards.stem(last.removeprefix(prefix)), "size": None, "source": source}
 
 
 def _processor(path: Path) -> dict[str, str]:

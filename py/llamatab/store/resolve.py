@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
+from llamatab.engines import source_kind
 from llamatab.errors import FormatError, LlamatabError, ModelError
 from llamatab.store import hub, shards
 from llamatab.store.platform import Platform
@@ -20,11 +21,7 @@ _PACKED_SHARD = re.compile(r"/models/([^/]+)/\1(-\d{5}-of-\d{5})?\.gguf$")
 async def bundled(platform: Platform) -> dict[str, dict[str, Any]]:
     """The site's GGUF models, by name."""
     models = (await platform.site_config()).get("models", [])
-    return {
-        entry["name"]: entry
-        for entry in models
-        if not entry.get("source", "").startswith(("mlc:", "server:"))
-    }
+    return {entry["name"]: entry for entry in models if source_kind(entry.get("source")).in_store}
 
 
 def is_address(source: str) -> bool:

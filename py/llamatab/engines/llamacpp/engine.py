@@ -47,8 +47,12 @@ class LlamaCpp:
         params, template = self._setup.params(), self.info.chat_template
         has_tools = supports_tools(params, template)
         self._call_opener = call_opener(params, template)
+        # The server would drop these without a word.
+        ignored = set() if has_tools else set(_TOOL_OPTIONS)
+        if self._setup.projector is not None:
+            ignored.add("n_cache_reuse")
         self.capabilities = Capabilities(
-            options=OPTIONS if has_tools else OPTIONS - _TOOL_OPTIONS,
+            options=OPTIONS - ignored,
             generation=not options.get("embeddings"),
             tokens=True,
             processors=self._setup.features.isolated or self._setup.suspends,

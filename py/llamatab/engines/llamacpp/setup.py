@@ -116,6 +116,8 @@ async def plan_setup(
         drafter = await fetch(options["draft_model"], "model")
         _check_same_vocabulary(files.info, drafter.info)
         draft = drafter.shards
+    if projector is not None and options.get("context_shift"):
+        raise UnsupportedError("llama.cpp cannot do context_shift with a projector. Drop one.")
     for name in _PROJECTOR_OPTIONS:
         if name in options and projector is None:
             raise OptionError(f"{name} has no effect without a projector. Set mmproj, or drop it.")
