@@ -24,7 +24,6 @@ _LAST = (PRIVATE, "app:last-model")
 _EXTERNAL = (PRIVATE, "app:external-models")
 _LOADING = (PRIVATE, "app:loading")
 _DISMISSED = (PRIVATE, "app:dismissed-notices")
-_OUTSIDE_THE_STORE = ("mlc:", "server:")
 _SECONDS_BETWEEN_DRAWS = 0.2
 
 _lock = asyncio.Lock()
@@ -77,8 +76,8 @@ async def refresh_choices() -> None:
 
 def _offer(model: StoredModel) -> Choice:
     # A site may link to models that never pass through the store.
-    if model.source and model.source.startswith(_OUTSIDE_THE_STORE):
-        return Choice(model.source, needs_download=model.source.startswith("mlc:"))
+    if model.source and not (kind := llamatab.source_kind(model.source)).in_store:
+        return Choice(model.source, needs_download=kind.local)
     return Choice(model.name, model.size, model.state != "ready")
 
 
@@ -212,7 +211,7 @@ async def _dismiss_notices(_event: Event) -> None:
 async def _remember(model: Model, source: str) -> None:
     global _last
     stored = [entry.name for entry in await llamatab.store.available()]
-    if model.name in stored and not source.startswith(_OUTSIDE_THE_STORE):
+    if model.name in stored and llamatab.source_kind(source).in_store:
         state.source = source = model.name
     elif source not in (external := await state.history.get(*_EXTERNAL, [])):
         await state.history.put(*_EXTERNAL, [*external, source])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
+import llamatab
+
 if TYPE_CHECKING:
     import asyncio
 
@@ -28,7 +30,7 @@ class Choice(NamedTuple):
     @property
     def leaves_device(self) -> bool:
         """Known from the source alone, so that the warning can come before the first message."""
-        return self.source.startswith("server:")
+        return not llamatab.source_kind(self.source).local
 
 
 class Notice(NamedTuple):
