@@ -62,7 +62,8 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
       __table_base: word(1),
       __indirect_function_table: new WebAssembly.Table(table),
     };
-    return new WebAssembly.Instance(module, { env, engine: stock }).exports;
+    const engine = { ...stock, milliseconds: () => performance.now() };
+    return new WebAssembly.Instance(module, { env, engine }).exports;
   }
 
   /**

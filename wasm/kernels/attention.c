@@ -36,8 +36,8 @@ static bool is_plain_cache(const Tensor *t) {
 static bool is_supported(const Attention *a) {
   const Tensor *node = a->node, *sinks = node->src[4];
   return a->q->type == TYPE_F32 && is_plain_cache(a->k) && is_plain_cache(a->v) &&
-         a->k->ne[2] == a->v->ne[2] && !sinks &&
-         node->params.floats[MAX_BIAS] == 0 && node->params.floats[SOFTCAP] == 0 &&
+         a->k->ne[2] == a->v->ne[2] && !sinks && node->params.floats[MAX_BIAS] == 0 &&
+         node->params.floats[SOFTCAP] == 0 &&
          (!a->mask || (a->mask->type == TYPE_F16 && a->mask->ne[2] == 1));
 }
 

@@ -53,13 +53,15 @@ static bool read_mask(float *scores, const uint16_t *mask, uint32_t present) {
     v128_t absent = (wasm_u32x4_splat(present >> i) & wasm_u32x4_const(1, 2, 4, 8)) == 0;
     v128_t hidden = absent | (bits == WORDS(F16_MINUS_INFINITY));
     Floats bias = from_upper_halves(wasm_i32x4_shl(bits, 16)) * FLOATS(LOG2_E);
-    wasm_v128_store(scores + i, wasm_v128_bitselect((v128_t)FLOATS(-__builtin_inff()), (v128_t)bias, hidden));
+    wasm_v128_store(scores + i,
+                    wasm_v128_bitselect((v128_t)FLOATS(-__builtin_inff()), (v128_t)bias, hidden));
     all_hidden &= hidden;
   }
   return !wasm_i32x4_all_true(all_hidden);
 }
 
-INLINE void locate(const uint8_t *starts[RUN], const Tensor *cache, size_t key_head, const uint32_t rows[RUN]) {
+INLINE void locate(const uint8_t *starts[RUN], const Tensor *cache, size_t key_head,
+                   const uint32_t rows[RUN]) {
   const uint8_t *first = first_row(cache, key_head);
   size_t stride = cache->nb[1];
   UNROLLED for (int key = 0; key < RUN; key++) starts[key] = first + rows[key] * stride;
@@ -76,9 +78,11 @@ INLINE void score_run(int count, float scores[][SLICE], size_t at, const Eight *
       Eight keys[2] = {load_shrunk(first), load_shrunk(second)};
       UNROLLED for (int q = 0; q < count; q++) {
         Floats even = (Floats)load_in_order(&query[q].even);
-        UNROLLED for (int k = 0; k < 2; k++) sums[q][k] = add_in_order(keys[k].even, even, sums[q][k]);
+        UNROLLED for (int k = 0; k < 2; k++)
+          sums[q][k] = add_in_order(keys[k].even, even, sums[q][k]);
         Floats odd = (Floats)load_in_order(&query[q].odd);
-        UNROLLED for (int k = 0; k < 2; k++) sums[q][k] = add_in_order(keys[k].odd, odd, sums[q][k]);
+        UNROLLED for (int k = 0; k < 2; k++)
+          sums[q][k] = add_in_order(keys[k].odd, odd, sums[q][k]);
       }
     }
     UNROLLED for (int q = 0; q < count; q++) {
@@ -105,8 +109,8 @@ static void weigh(Partial *partial, Floats *scores, size_t keys) {
   partial->total = sum_lanes(total);
 }
 
-INLINE void add_run(int count, Eight *stored, float weights[][SLICE], size_t at, const uint8_t *rows[RUN],
-                    size_t size) {
+INLINE void add_run(int count, Eight *stored, float weights[][SLICE], size_t at,
+                    const uint8_t *rows[RUN], size_t size) {
   ROLLED for (size_t d = 0; d < size; d += 8, stored += count) {
     Eight sums[BUNCH];
     UNROLLED for (int q = 0; q < count; q++) sums[q] = stored[q];
@@ -174,12 +178,14 @@ static void attend_slices(const void *given, size_t first, size_t end) {
   for (size_t unit = first; unit < end; unit++) {
     // Heads lie side by side in the cache, so neighbouring units read the same pages.
     size_t key_head = unit % a->key_heads, slice = unit / a->key_heads;
-    for (size_t query = 0; query < a->queries; query += BUNCH) switch (a->queries - query) {
+    for (size_t query = 0; query < a->queries; query += BUNCH) {
+      switch (a->queries - query) {
         case 1: attend_bunch(1, job, key_head, query, slice); break;
         case 2: attend_bunch(2, job, key_head, query, slice); break;
         case 3: attend_bunch(3, job, key_head, query, slice); break;
         default: attend_bunch(BUNCH, job, key_head, query, slice);
       }
+    }
   }
 }
 
@@ -203,7 +209,8 @@ static void merge(const Job *job, size_t key_head, size_t query) {
 }
 
 bool attend_in_slices(const Attention *a) {
-  if (a->queries > MOST_QUERIES || a->keys % RUN || a->k->type != TYPE_F16 || a->v->type != TYPE_F16)
+  if (a->queries > MOST_QUERIES || a->keys % RUN || a->k->type != TYPE_F16 ||
+      a->v->type != TYPE_F16)
     return false;
   Job job = {a, divide_up(a->keys, SLICE)};
   job.partials = engine_malloc(a->key_heads * a->queries * job.slices * partial_bytes(a));

@@ -32,7 +32,8 @@ static void start(const Attention *a, QueryTile *tile, size_t key_head, size_t f
   }
 }
 
-static Visibility visibility(const Attention *a, const QueryTile *tile, size_t key, uint32_t present) {
+static Visibility visibility(const Attention *a, const QueryTile *tile, size_t key,
+                             uint32_t present) {
   if (present != UINT32_MAX) return present ? MIXED : HIDDEN;
   if (!a->mask) return VISIBLE;
   v128_t not_zero = {}, not_hidden = {}, hidden = WORDS(F16_MINUS_INFINITY * 0x10001u);
@@ -57,7 +58,8 @@ static void add_mask(const QueryTile *tile, size_t key, uint32_t present, Lanes 
   }
 }
 
-static void unpack_cache(const Tensor *cache, size_t key_head, const uint32_t *cache_rows, Square *squares) {
+static void unpack_cache(const Tensor *cache, size_t key_head, const uint32_t *cache_rows,
+                         Square *squares) {
   size_t size = cache->ne[0];
   const uint8_t *first = first_row(cache, key_head);
   for (size_t i = 0; i < KEYS; i += 4, squares += size / 4) {
@@ -83,9 +85,9 @@ static void absorb(QueryTile *tile, Lanes *scores, const Square *values, size_t 
   Lanes *stored = tile->sums;
   ROLLED for (size_t d = 0; d < size; d += TILE_ROWS) {
     Tile sums;
-    EACH_SUM(r, v) sums[r][v] = stored[d + r][v] * shrink[v];
+    EACH_SUM (r, v) sums[r][v] = stored[d + r][v] * shrink[v];
     multiply_squares(sums, values + d / 4, size / 4, true, scores, KEYS);
-    EACH_SUM(r, v) stored[d + r][v] = sums[r][v];
+    EACH_SUM (r, v) stored[d + r][v] = sums[r][v];
   }
 }
 
@@ -97,7 +99,8 @@ static void finish(const Attention *a, const QueryTile *tile) {
       v128_t lines[4];
       UNROLLED for (int i = 0; i < 4; i++) lines[i] = (v128_t)(tile->sums[d + i][v] * factor);
       transpose(lines);
-      UNROLLED for (int c = 0; c < 4; c++) wasm_v128_store(tile->queries[4 * v + c].out + d, lines[c]);
+      UNROLLED for (int c = 0; c < 4; c++)
+        wasm_v128_store(tile->queries[4 * v + c].out + d, lines[c]);
     }
   }
 }

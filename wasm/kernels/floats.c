@@ -54,18 +54,18 @@ static void prepare_columns(void *prepared, const float *columns[], size_t depth
 void multiply_float_tile(Tile out, const void *squares, const void *lanes, size_t depth) {
   Tile sums = {};
   multiply_squares(sums, squares, 1, false, lanes, depth);
-  EACH_SUM(r, v) out[r][v] = sums[r][v];
+  EACH_SUM (r, v) out[r][v] = sums[r][v];
 }
 
-#define DEFINE_METHOD(name)                                                               \
-  static void name##_stream(float *out, const uint8_t *row, size_t stride, size_t rows,   \
-                            const void *prepared, size_t depth) {                         \
-    stream_rows(TYPE_##name, out, row, stride, rows, prepared, depth);                    \
-  }                                                                                       \
-  static void name##_unpack(void *unpacked, const uint8_t *rows[], size_t depth) {        \
-    unpack_squares(TYPE_##name, unpacked, rows, depth);                                   \
-  }                                                                                       \
-  static const Method name = {copy_column,   name##_stream, prepare_columns,              \
+#define DEFINE_METHOD(name)                                                             \
+  static void name##_stream(float *out, const uint8_t *row, size_t stride, size_t rows, \
+                            const void *prepared, size_t depth) {                       \
+    stream_rows(TYPE_##name, out, row, stride, rows, prepared, depth);                  \
+  }                                                                                     \
+  static void name##_unpack(void *unpacked, const uint8_t *rows[], size_t depth) {      \
+    unpack_squares(TYPE_##name, unpacked, rows, depth);                                 \
+  }                                                                                     \
+  static const Method name = {copy_column,   name##_stream,       prepare_columns,      \
                               name##_unpack, multiply_float_tile, 32 * sizeof(float)};
 
 DEFINE_METHOD(F32)

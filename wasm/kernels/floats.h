@@ -6,7 +6,9 @@
 // Four values from each of four rows.
 typedef Floats Square[4];
 
-INLINE bool is_float(Type type) { return type == TYPE_F32 || type == TYPE_F16 || type == TYPE_BF16; }
+INLINE bool is_float(Type type) {
+  return type == TYPE_F32 || type == TYPE_F16 || type == TYPE_BF16;
+}
 
 // Converts four rows to depth / 4 squares.
 void unpack_squares(Type type, Square *squares, const uint8_t *rows[4], size_t depth);
@@ -18,7 +20,8 @@ INLINE void multiply_squares(Tile tile, const Square *squares, size_t stride, bo
   ROLLED for (size_t left = depth / 4; left; left--, squares += stride, lanes += 4)
     UNROLLED for (int k = 0; k < 4; k++) {
       Lanes input;
-      UNROLLED for (int v = 0; v < TILE_VECTORS; v++) input[v] = (Floats)load_in_order(&lanes[k][v]);
+      UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+        input[v] = (Floats)load_in_order(&lanes[k][v]);
       UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
         const float *square = (const float *)squares;
         Floats value = (Floats)splat_in_order(square + (transposed ? 4 * k + row : 4 * row + k));

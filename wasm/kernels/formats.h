@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
   int span_blocks, span_bytes;
   int group;       // weights that share a scale
-  bool is_signed;  // quants are -128..127 with no offset, rather than 0..127
+  bool is_signed;  // quants are -128..127 and the offset is ignored, rather than 0..127
   Quants (*quants)(const uint8_t *span, int block);
   Scales (*scales)(const uint8_t *span, int quad);  // of groups 4 * quad and up
 } Format;
@@ -41,9 +41,10 @@ INLINE size_t span_offset(const Format *f, size_t span, size_t depth) {
 }
 
 // Bits [shift, shift + width) of each byte, moved to start at bit `to`.
-#define BITS(bytes, shift, width, to)                                                       \
-  (((shift) > (to) ? wasm_u16x8_shr(bytes, (shift) - (to)) : wasm_i16x8_shl(bytes, (to) - (shift))) \
-   & BYTES(((1 << (width)) - 1) << (to)))
+#define BITS(bytes, shift, width, to)                         \
+  (((shift) > (to) ? wasm_u16x8_shr(bytes, (shift) - (to))    \
+                   : wasm_i16x8_shl(bytes, (to) - (shift))) & \
+   BYTES(((1 << (width)) - 1) << (to)))
 
 // Plain types. Each block starts with an f16 scale; the _1 types follow it with an f16 minimum.
 
@@ -148,7 +149,8 @@ INLINE Scales six_bit_scales(const uint8_t *span, int quad) {
 INLINE Quants paired_nibbles(const uint8_t *packed, int block) {
   Quants quants;
   UNROLLED for (int half = 0; half < 2; half++)
-    quants.half[half] = BITS(wasm_v128_load(packed + block / 2 * 32 + 16 * half), block % 2 * 4, 4, 0);
+    quants.half[half] =
+        BITS(wasm_v128_load(packed + block / 2 * 32 + 16 * half), block % 2 * 4, 4, 0);
   return quants;
 }
 
@@ -182,4 +184,63 @@ INLINE Scales q6_k_scales(const uint8_t *span, int quad) {
 }
 static const Format Q6_K = {8, 210, 16, false, q6_k_quants, q6_k_scales};
 
-#define EACH_FORMAT(X) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K)
+// Four blocks share 32 bytes, two bits each.
+INLINE Quants bit_pairs(const uint8_t *packed, int block) {
+  Quants quants;
+  UNROLLED for (int half = 0; half < 2; half++)
+    quants.half[half] =
+        BITS(wasm_v128_load(packed + block / 4 * 32 + 16 * half), block % 4 * 2, 2, 0);
+  return quants;
+}
+
+// 16 bytes of a 4-bit scale and minimum, 64 bytes of bit pairs, two f16 factors.
+INLINE Quants q2_k_quants(const uint8_t *span, int block) { return bit_pairs(span + 16, block); }
+INLINE Scales q2_k_scales(const uint8_t *span, int quad) {
+  v128_t both = bytes_to_lanes(span + 4 * quad);
+  return (Scales){to_floats(both & WORDS(15)) * super_scale(span + 80),
+                  to_floats(wasm_u32x4_shr(both, 4)) * super_scale(span + 82)};
+}
+static const Format Q2_K = {8, 84, 16, false, q2_k_quants, q2_k_scales};
+
+// 32 bytes of third bits, 64 bytes of bit pairs, sixteen 6-bit scales, one f16 factor.
+INLINE Quants q3_k_quants(const uint8_t *span, int block) {
+  Quants quants = bit_pairs(span + 32, block);
+  UNROLLED for (int half = 0; half < 2; half++)
+    quants.half[half] |= BITS(wasm_v128_load(span + 16 * half), block, 1, 2);
+  return quants;
+}
+INLINE Scales q3_k_scales(const uint8_t *span, int quad) {
+  v128_t scales = BITS(bytes_to_lanes(span + 96 + quad % 2 * 4), quad / 2 * 4, 4, 0) |
+                  BITS(bytes_to_lanes(span + 104), 2 * quad, 2, 4);
+  Floats scale = (to_floats(scales & WORDS(63)) - FLOATS(32)) * super_scale(span + 108);
+  return (Scales){scale, scale * FLOATS(4)};
+}
+static const Format Q3_K = {8, 110, 16, false, q3_k_quants, q3_k_scales};
+
+// IQ4 types: each nibble picks one of sixteen unevenly spaced values.
+
+INLINE Quants uneven_quants(const uint8_t *packed) {
+  v128_t values = hoisted(
+      wasm_i8x16_const(-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113));
+  Quants picks = nibbles(packed);
+  return (Quants){{pick_bytes(values, picks.half[0]), pick_bytes(values, picks.half[1])}};
+}
+
+INLINE Quants iq4_nl_quants(const uint8_t *span, int block) {
+  return uneven_quants(span + 18 * block + 2);
+}
+static const Format IQ4_NL = {4, 4 * 18, 32, true, iq4_nl_quants, q4_0_scales};
+
+// One f16 factor, the upper two bits of eight scales, their lower four bits, 128 bytes of nibbles.
+INLINE Quants iq4_xs_quants(const uint8_t *span, int block) {
+  return uneven_quants(span + 8 + 16 * block);
+}
+INLINE Scales iq4_xs_scales(const uint8_t *span, int quad) {
+  // Multiplying brings each lane's own bits to the same place.
+  v128_t low =
+      wasm_v128_load16_splat(span + 4 + 2 * quad) * hoisted(wasm_i32x4_const(4096, 256, 16, 1));
+  v128_t high = wasm_v128_load8_splat(span + 2 + quad) * hoisted(wasm_i32x4_const(64, 16, 4, 1));
+  v128_t scales = (wasm_u32x4_shr(low, 12) & WORDS(15)) | (wasm_u32x4_shr(high, 2) & WORDS(48));
+  return (Scales){(to_floats(scales) - FLOATS(32)) * super_scale(span)};
+}
+static const Format IQ4_XS = {8, 136, 32, true, iq4_xs_quants, iq4_xs_scales};

@@ -18,9 +18,13 @@ typedef enum {
   TYPE_Q5_0 = 6,
   TYPE_Q5_1 = 7,
   TYPE_Q8_0 = 8,
+  TYPE_Q2_K = 10,
+  TYPE_Q3_K = 11,
   TYPE_Q4_K = 12,
   TYPE_Q5_K = 13,
   TYPE_Q6_K = 14,
+  TYPE_IQ4_NL = 20,
+  TYPE_IQ4_XS = 23,
   TYPE_I32 = 26,
   TYPE_BF16 = 30,
 } Type;
@@ -111,6 +115,7 @@ typedef struct {
   bool no_alloc;
 } ContextParams;
 
+ENGINE(milliseconds) double milliseconds(void);  // from plugin.js
 ENGINE(malloc) void *engine_malloc(size_t size);
 ENGINE(free) void engine_free(void *pointer);
 ENGINE(compute_thread) void stock_compute_thread(Worker *worker);

@@ -10,9 +10,9 @@ unsigned nodes_taken;
 EXPORT(count_nodes_taken) unsigned count_nodes_taken(void) { return nodes_taken; }
 
 typedef struct {
-  Pool *pool;    // the engine's own
-  int first;     // the first node that is still to be computed
-  bool is_large; // whether the stock nodes from `first` on are worth sharing
+  Pool *pool;     // the engine's own
+  int first;      // the first node that is still to be computed
+  bool is_large;  // whether the stock nodes from `first` on are worth sharing
 } Backlog;
 
 static void run_stock_unit(const void *pool, size_t index, size_t end) {
@@ -93,7 +93,7 @@ static void lead(Pool *pool) {
 // Replaces ggml_graph_compute_thread, which every thread enters once for each graph.
 EXPORT(compute_thread) void compute_thread(Worker *worker) {
   if (worker->index != 0) {
-    team_help(worker->pool);
+    team_help(worker->pool, worker->index);
     return;
   }
   team_open(worker->pool);

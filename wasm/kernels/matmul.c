@@ -5,6 +5,7 @@
 
 enum {
   PANEL_ROWS = 16,          // a unit of work: one cache line of each output column
+  STREAM_BYTES = 16 << 10,  // a unit in decode; after less, fetching ahead has hardly begun
   MOST_STREAMED = 3,        // more columns than this repay unpacking the weights
   STRIP_BYTES = 384 << 10,  // prepared columns that stay in a core's second-level cache
   FEWEST_STRIP_TILES = 8,   // or unpacking would take over
@@ -30,12 +31,16 @@ static size_t line_bytes(const Product *p) {
   return divide_up(p->depth, 32) * p->method->block_bytes;
 }
 
-static void stream_panels(const void *job, size_t first, size_t end) {
+static size_t unit_rows(const Product *p) {
+  return PANEL_ROWS * divide_up(STREAM_BYTES, PANEL_ROWS * larger(p->weight_stride, 1));
+}
+
+static void stream_units(const void *job, size_t first, size_t end) {
   const Product *p = job;
-  size_t end_row = smaller(end * PANEL_ROWS, p->rows);
+  size_t end_row = smaller(end * unit_rows(p), p->rows);
   // Further columns must find the rows still in the cache.
   size_t run = p->columns == 1 ? p->rows : PANEL_ROWS;
-  for (size_t row = first * PANEL_ROWS; row < end_row; row += run)
+  for (size_t row = first * unit_rows(p); row < end_row; row += run)
     for (size_t column = 0; column < p->columns; column++)
       p->method->stream_rows(p->list[column].output + row, p->weights + row * p->weight_stride,
                              p->weight_stride, smaller(run, end_row - row),
@@ -97,12 +102,11 @@ static size_t strip_columns(const Product *p) {
 }
 
 static void multiply(const Product *p) {
-  size_t panels = divide_up(p->rows, PANEL_ROWS);
   if (p->columns <= MOST_STREAMED) {
     for (size_t column = 0; column < p->columns; column++)
       p->method->prepare_column(p->prepared + column * column_bytes(p->depth),
                                 p->list[column].input, p->depth);
-    team_share(stream_panels, p, panels);
+    team_stream(stream_units, p, divide_up(p->rows, unit_rows(p)));
     return;
   }
   for (size_t column = 0; column < p->columns; column += strip_columns(p)) {
@@ -110,7 +114,7 @@ static void multiply(const Product *p) {
     strip.list += column;
     strip.columns = smaller(strip_columns(p), p->columns - column);
     team_share(prepare_tiles, &strip, divide_up(strip.columns, TILE_COLUMNS));
-    team_share(multiply_panels, &strip, panels);
+    team_share(multiply_panels, &strip, divide_up(p->rows, PANEL_ROWS));
   }
 }
 

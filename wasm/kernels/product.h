@@ -11,8 +11,9 @@ enum { TILE_ROWS = 4, TILE_VECTORS = 2, TILE_COLUMNS = 4 * TILE_VECTORS };
 typedef Floats Lanes[TILE_VECTORS];  // a value for each column
 typedef Lanes Tile[TILE_ROWS];
 
-#define EACH_SUM(r, v) \
-  UNROLLED for (int r = 0; r < TILE_ROWS; r++) UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+#define EACH_SUM(r, v)                         \
+  UNROLLED for (int r = 0; r < TILE_ROWS; r++) \
+    UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
 
 // `depth` is the length of a weight row and of an input column.
 typedef struct {

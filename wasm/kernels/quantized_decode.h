@@ -27,7 +27,8 @@ INLINE void prepare_column(const Format *f, uint8_t *prepared, const float *colu
     size_t place = slot % quad_blocks(f), b = slot < last_span ? slot : slot - repeated;
     // Where the last span overlaps the one before, it meets zeros.
     bool is_repeat = slot >= last_span && b < last_span;
-    InputBlock block = is_repeat ? (InputBlock){} : quantize(column + b * BLOCK, decode_arithmetic(f));
+    InputBlock block =
+        is_repeat ? (InputBlock){} : quantize(column + b * BLOCK, decode_arithmetic(f));
     UNROLLED for (int i = 0; i < block_parts(f); i++)
       quad->parts[place * block_parts(f) + i] = block.parts[i];
     UNROLLED for (int g = 0; g < block_groups(f); g++) {
@@ -50,9 +51,7 @@ INLINE v128_t group_dot(const Format *f, Quants quants, const v128_t *parts, int
 
 // Rows from distant parts of the matrix are read side by side. They share each load of the input,
 // and the processor fetches ahead in each.
-#ifndef STREAMS
-#define STREAMS 2
-#endif
+enum { STREAMS = 2 };
 
 INLINE void add_spans(const Format *f, Floats sums[STREAMS], const uint8_t *spans[STREAMS],
                       const uint8_t *prepared) {
@@ -69,7 +68,8 @@ INLINE void add_spans(const Format *f, Floats sums[STREAMS], const uint8_t *span
         Quants quants = f->quants(spans[s], q * quad_blocks(f) + place);
         UNROLLED for (int g = 0; g < block_groups(f); g++) {
           v128_t dot = group_dot(f, quants, input->parts + place * block_parts(f), g);
-          sums[s] = add_in_order(to_floats(dot), splat(scale[s][place * block_groups(f) + g]), sums[s]);
+          sums[s] =
+              add_in_order(to_floats(dot), splat(scale[s][place * block_groups(f) + g]), sums[s]);
         }
       }
   }
@@ -88,10 +88,6 @@ INLINE void stream_rows(const Format *f, float *out, const uint8_t *weights, siz
       const uint8_t *starts[STREAMS];
       UNROLLED for (int s = 0; s < STREAMS; s++)
         starts[s] = weights + row[s] * stride + span_offset(f, span, depth);
-#ifdef AHEAD
-      UNROLLED for (int s = 0; s < STREAMS; s++)
-        UNROLLED for (int i = 0; i < (f->span_bytes + 56) / 64; i++) (void)*(volatile uint8_t *)(starts[s] + AHEAD + 64 * i);
-#endif
       add_spans(f, sums, starts, input);
       input += f->span_blocks / quad_blocks(f) * quad_bytes(f);
     }

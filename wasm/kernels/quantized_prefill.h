@@ -65,8 +65,9 @@ INLINE void unpack_span(const Format *f, Layout l, void *unpacked, int row, cons
     if (l.arithmetic == SIXTEEN_BIT) widen(steps, quants);
     UNROLLED for (int g = 0; g < groups; g++)
       UNROLLED for (int part = 0; part < parts; part++)
-        wasm_v128_store(row_group(l, unpacked, b * groups + g)->steps + row * row_steps(l) + 4 * part,
-                        steps[g * parts + part]);
+        wasm_v128_store(
+            row_group(l, unpacked, b * groups + g)->steps + row * row_steps(l) + 4 * part,
+            steps[g * parts + part]);
   }
   UNROLLED for (int q = 0; q < f->span_blocks * groups / 4; q++) {
     Scales scales = f->scales(span, q);
@@ -98,16 +99,18 @@ INLINE v128_t step(Layout l, v128_t weights, v128_t input, v128_t sums) {
 // `out` stays in memory: the integer sums need the registers.
 INLINE void multiply_tile(Layout l, Tile out, const void *unpacked, const void *prepared,
                           size_t depth) {
-  EACH_SUM(r, v) out[r][v] = splat(0);
+  EACH_SUM (r, v) out[r][v] = splat(0);
   const RowGroup *rows = unpacked;
   const ColumnGroup *columns = prepared;
   ROLLED for (size_t left = depth / l.group; left; left--) {
     v128_t sums[TILE_ROWS][TILE_VECTORS] = {};
     UNROLLED for (int s = 0; s < column_steps(l); s++) {
       // Half way through a split input, the negative part is done.
-      if (s == row_steps(l)) EACH_SUM(r, v) sums[r][v] = -sums[r][v];
+      if (s == row_steps(l))
+        EACH_SUM (r, v) sums[r][v] = -sums[r][v];
       v128_t input[TILE_VECTORS];
-      UNROLLED for (int v = 0; v < TILE_VECTORS; v++) input[v] = load_in_order(&columns->steps[s][v]);
+      UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+        input[v] = load_in_order(&columns->steps[s][v]);
       UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
         v128_t weights = splat_in_order(&rows->steps[r * row_steps(l) + s % row_steps(l)]);
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
@@ -115,7 +118,8 @@ INLINE void multiply_tile(Layout l, Tile out, const void *unpacked, const void *
       }
     }
     Floats scale[TILE_VECTORS], sum[TILE_VECTORS];
-    UNROLLED for (int v = 0; v < TILE_VECTORS; v++) scale[v] = columns->scale[v], sum[v] = columns->sum[v];
+    UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+      scale[v] = columns->scale[v], sum[v] = columns->sum[v];
     UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
       Floats row_scale = splat(rows->scale[r]), row_offset = splat(rows->offset[r]);
       UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {

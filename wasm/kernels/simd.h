@@ -123,7 +123,9 @@ INLINE v128_t computed_here(v128_t value) {
 }
 
 INLINE v128_t load_in_order(const void *vector) { return computed_here(wasm_v128_load(vector)); }
-INLINE v128_t splat_in_order(const void *word) { return computed_here(wasm_v128_load32_splat(word)); }
+INLINE v128_t splat_in_order(const void *word) {
+  return computed_here(wasm_v128_load32_splat(word));
+}
 
 INLINE Floats add_in_order(Floats a, Floats b, Floats sum) {
   return (Floats)computed_here((v128_t)multiply_add(a, b, sum));

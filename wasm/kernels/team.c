@@ -2,23 +2,58 @@
 
 #include "simd.h"
 
-// Some tens of microseconds: longer than the gap between two jobs of one token, and far shorter
-// than the time slice that a waiting thread would burn if its partner had lost its core.
-#ifndef SPINS
-#define SPINS 60000
-#endif
+// Longer than the gap between two jobs of one token, and far shorter than the time slice that a
+// waiting thread would burn if its partner had lost its core.
+static const double SPIN_MS = 0.1;
+
+// When there are fewer free cores than threads, helping costs more than it gives. The leader keeps
+// account of the time that it loses, and sends one helper to rest when that mounts up.
+static const double TOLERATED_SHARE = 0.15;  // of all time
+static const double TOLERATED_MS = 4;        // beyond that share
+static const double REST_MS = 150;
+
+// What is left of a job. One word, so that a claim is one atomic step.
+typedef struct {
+  _Alignas(8) uint32_t units;  // unclaimed
+  uint16_t crew;               // the threads that may take part
+  uint16_t parts;              // a claim takes one of this many parts of the units
+} Offer;
+
+typedef struct {
+  unsigned rounds;
+  double until;
+} Spin;
+
+typedef struct {
+  _Alignas(64) atomic_uint rings;
+  atomic_bool has_sleepers;
+} Bell;
 
 // Shared by all threads. Fields that different threads write have a cache line each.
 static struct {
-  _Alignas(64) atomic_uint unclaimed;
+  _Alignas(64) _Atomic Offer offer;
   Work work;
   const void *job;
-  unsigned units, threads;
+  unsigned units;
   _Alignas(64) atomic_uint unfinished;
   atomic_bool leader_asleep;
-  _Alignas(64) atomic_uint alarm;  // helpers sleep on this
-  atomic_bool helpers_asleep;
+  Bell idle, resting;
 } team;
+
+// The leader's own.
+static _Alignas(64) struct {
+  unsigned threads, resting, last_crew;
+  double lost_ms, lost_at, rest_ends_at;
+} leader;
+
+static bool has_work(Offer offer, unsigned index) { return offer.units && index < offer.crew; }
+
+// Asks the clock only now and then, because that is a call into JavaScript.
+static bool may_go_on(Spin *spin) {
+  if (++spin->rounds % 512) return true;
+  if (spin->rounds == 512) spin->until = milliseconds() + SPIN_MS;
+  return milliseconds() < spin->until;
+}
 
 static void sleep_while(atomic_uint *word, unsigned value) {
   __builtin_wasm_memory_atomic_wait32((int *)word, (int)value, -1);
@@ -26,78 +61,122 @@ static void sleep_while(atomic_uint *word, unsigned value) {
 
 static void wake_all(atomic_uint *word) { __builtin_wasm_memory_atomic_notify((int *)word, ~0u); }
 
-static void wake_helpers(void) {
-  if (!team.helpers_asleep) return;
-  team.helpers_asleep = false;
-  team.alarm++;
-  wake_all(&team.alarm);
+static bool ring(Bell *bell) {
+  if (!bell->has_sleepers) return false;
+  bell->has_sleepers = false;
+  bell->rings++;
+  wake_all(&bell->rings);
+  return true;
 }
 
-// Claims shrink as the job runs out: long runs stream well, short ones even out the finish.
-static void work_until_all_claimed(void) {
-  for (unsigned left = team.unclaimed; left;) {
-    unsigned count = larger(1, left / (2 * team.threads));
-    if (!atomic_compare_exchange_weak(&team.unclaimed, &left, left - count)) continue;
+// Claims shrink as the job runs out, which evens out the finish.
+static void work_until_all_claimed(unsigned index) {
+  for (Offer offer = team.offer; has_work(offer, index);) {
+    unsigned count = larger(1, offer.units / offer.parts);
+    Offer rest = {offer.units - count, offer.crew, offer.parts};
+    if (!atomic_compare_exchange_weak(&team.offer, &offer, rest)) continue;
     // The job is read only after the claim, which keeps it from ending.
-    size_t first = team.units - left;
+    size_t first = team.units - offer.units;
     team.work(team.job, first, first + count);
     if ((team.unfinished -= count) == 0 && team.leader_asleep) wake_all(&team.unfinished);
-    left = team.unclaimed;
+    offer = team.offer;
   }
 }
 
-static void wait_until_finished(void) {
-  for (int spin = 0; spin < SPINS; spin++)
-    if (!team.unfinished) return;
+static double wait_until_finished(void) {
+  for (Spin spin = {}; may_go_on(&spin);)
+    if (!team.unfinished) return 0;
+  double start = milliseconds();
   team.leader_asleep = true;
   for (unsigned left; (left = team.unfinished);) sleep_while(&team.unfinished, left);
   team.leader_asleep = false;
+  return SPIN_MS + milliseconds() - start;
 }
 
-void team_share(Work work, const void *job, size_t units) {
-  if (team.threads == 1 || units <= 1) {
+// Returns the milliseconds lost to threads that were kept from running.
+static double run(Work work, const void *job, Offer offer) {
+  team.work = work;
+  team.job = job;
+  team.unfinished = team.units = offer.units;
+  team.offer = offer;
+  if (offer.crew > leader.last_crew) ring(&team.resting);
+  leader.last_crew = offer.crew;
+  // A helper that fell asleep between two jobs has most likely been spinning on the leader's core.
+  double lost = ring(&team.idle) ? 1.5 * SPIN_MS : 0;
+  work_until_all_claimed(0);
+  return lost + wait_until_finished();
+}
+
+static void note_loss(double ms) {
+  double now = milliseconds();
+  leader.lost_ms += ms - TOLERATED_SHARE * (now - leader.lost_at);
+  // The first loss after a good stretch starts a new account.
+  if (leader.lost_ms < 0) leader.lost_ms = ms < TOLERATED_MS / 2 ? ms : TOLERATED_MS / 2;
+  leader.lost_at = now;
+  if (leader.lost_ms <= TOLERATED_MS) return;
+  leader.lost_ms = 0;
+  leader.resting = smaller(leader.resting + 1, leader.threads - 1);
+  leader.rest_ends_at = now + REST_MS;
+}
+
+static unsigned choose_crew(void) {
+  if (leader.resting && milliseconds() > leader.rest_ends_at) {
+    leader.resting--;
+    leader.rest_ends_at += REST_MS;
+  }
+  return leader.threads - smaller(leader.resting, leader.threads - 1);
+}
+
+static void share(Work work, const void *job, size_t units, unsigned parts_each) {
+  unsigned crew = choose_crew();
+  if (crew == 1 || units <= 1) {
     work(job, 0, units);
     return;
   }
-  team.work = work;
-  team.job = job;
-  team.units = units;
-  team.unfinished = units;
-  team.unclaimed = units;
-  wake_helpers();
-  work_until_all_claimed();
-  wait_until_finished();
+  double lost = run(work, job, (Offer){units, crew, crew * parts_each});
+  if (lost > 0) note_loss(lost);
 }
 
-// With as many units as threads each claim is one unit, and the barrier inside a unit keeps its
-// thread from claiming another.
-void team_gather(Work work, const void *job) { team_share(work, job, team.threads); }
+void team_share(Work work, const void *job, size_t units) { share(work, job, units, 4); }
+void team_stream(Work work, const void *job, size_t units) { share(work, job, units, 1); }
+
+// Each claim is one unit, and the barrier inside a unit keeps its thread from claiming another.
+void team_gather(Work work, const void *job) {
+  run(work, job, (Offer){leader.threads, leader.threads, leader.threads});
+}
 
 // The stock code only ever sees private pools, so the real pool's barrier counter is free to
 // record the last graph that was closed.
 static bool is_closed(Pool *pool) { return pool->barrier_round == pool->graph_stamp; }
 
 void team_open(Pool *pool) {
-  team.threads = thread_count(pool);
+  leader.threads = thread_count(pool);
   pool->poll = 0;  // between graphs, the cores belong to the sampler, Python and the page
 }
 
 void team_close(Pool *pool) {
   pool->barrier_round = pool->graph_stamp;
-  wake_helpers();
+  ring(&team.idle);
+  ring(&team.resting);
 }
 
-void team_help(Pool *pool) {
-  for (int spin = 0; !is_closed(pool); spin++) {
-    if (team.unclaimed) {
-      work_until_all_claimed();
-      spin = 0;
-    } else if (spin >= SPINS) {
-      unsigned alarm = team.alarm;
-      team.helpers_asleep = true;
-      if (!team.unclaimed && !is_closed(pool)) sleep_while(&team.alarm, alarm);
-      spin = 0;
+void team_help(Pool *pool, unsigned index) {
+  for (Spin spin = {}; !is_closed(pool);) {
+    Offer offer = team.offer;
+    bool rests = index >= offer.crew;
+    if (has_work(offer, index)) {
+      work_until_all_claimed(index);
+    } else if (!rests && may_go_on(&spin)) {
+      continue;
+    } else {
+      Bell *bell = rests ? &team.resting : &team.idle;
+      unsigned rings = bell->rings;
+      bell->has_sleepers = true;
+      Offer latest = team.offer;
+      if (latest.crew == offer.crew && !has_work(latest, index) && !is_closed(pool))
+        sleep_while(&bell->rings, rings);
     }
+    spin = (Spin){};
   }
 }
 
@@ -112,7 +191,7 @@ EXPORT(barrier) void team_barrier(Pool *pool) {
     if (sleepers) wake_all(&pool->barrier_round);
     return;
   }
-  for (int spin = 0; spin < SPINS; spin++)
+  for (Spin spin = {}; may_go_on(&spin);)
     if (pool->barrier_round != round) return;
   sleepers++;
   while (pool->barrier_round == round) sleep_while(&pool->barrier_round, round);

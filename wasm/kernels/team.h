@@ -17,10 +17,13 @@ void team_close(Pool *pool);
 // Returns once all units are done, by whichever threads were free.
 void team_share(Work work, const void *job, size_t units);
 
+// The same in long runs of neighbouring units, for work that is limited by reading memory.
+void team_stream(Work work, const void *job, size_t units);
+
 // Runs one unit for each thread, all at the same time. Units may meet at `team_barrier`.
 void team_gather(Work work, const void *job);
 
 // Works on the leader's jobs until the graph is closed.
-void team_help(Pool *pool);
+void team_help(Pool *pool, unsigned index);
 
 static inline unsigned thread_count(Pool *pool) { return pool->graph_stamp & 0xFFFF; }
