@@ -16,6 +16,7 @@ _ZIG = (sys.executable, "-m", "ziglang")
 _COMPILE = (
     *("-std=c23", "-O2", "-g0", "-fPIC", "-fvisibility=hidden", "-fno-sanitize=undefined"),
     *("-fno-strict-aliasing", "-fno-stack-protector", "-fno-vectorize", "-fno-slp-vectorize"),
+    "-ffp-contract=off",  # decode and prefill must round alike
     *("-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-pass-failed", "-Werror"),
     # No fp16 instruction is emitted, but without the feature clang 20 crashes on simd.h's asm.
     "-mcpu=generic+simd128+relaxed_simd+atomics+bulk_memory+mutable_globals+fp16",

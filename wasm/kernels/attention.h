@@ -1,10 +1,14 @@
 // Flash attention. All the queries that share a key head are handled together, so that each key
 // and value is fetched and converted once for all of them.
+//
+// The softmax is worked out for each slice of keys alone, and the slices are blended in order.
+// Decode and prefill do this with the same operations, and a hidden key adds exactly zero. A
+// query's result thus depends on neither its batch, the cache's padding nor the number of threads.
 #pragma once
 
 #include "floats.h"
 
-enum { F16_MINUS_INFINITY = 0xFC00 };
+enum { SLICE = 128, F16_MINUS_INFINITY = 0xFC00 };
 
 static const float LOWEST_SCORE = -1e30f;  // finite, so that differences from it are too
 
@@ -17,6 +21,32 @@ typedef struct {
   size_t queries;    // for each key head: tokens * sharing
   float scale;       // gives scores in base two
 } Attention;
+
+// A softmax over some keys: the largest score, and the total of 2^(score - largest).
+typedef struct {
+  Floats largest, total;
+} Softmax;
+
+// What the weighted sums so far, and a new slice's, are worth when put together.
+typedef struct {
+  Floats old, added;
+} Blend;
+
+INLINE Softmax empty_softmax(void) { return (Softmax){splat(LOWEST_SCORE), splat(0)}; }
+
+INLINE Floats blended(Blend blend, Floats old, Floats added) {
+  return multiply_add(added, blend.added, old * blend.old);
+}
+
+INLINE Blend add_slice(Softmax *whole, Softmax slice) {
+  Floats largest = maximum(whole->largest, slice.largest);
+  Blend blend = {power_of_two(whole->largest - largest), power_of_two(slice.largest - largest)};
+  *whole = (Softmax){largest, blended(blend, whole->total, slice.total)};
+  return blend;
+}
+
+// The total is at least one, unless the query saw no key at all.
+INLINE Floats normaliser(Softmax whole) { return 1 / maximum(whole.total, splat(0.5f)); }
 
 // Where one query's data lies.
 typedef struct {

@@ -1,19 +1,18 @@
 // Attention for a few queries: the f16 cache is streamed through registers, eight values at a
-// time. The keys are cut into slices, so that threads have work to share, and the slices merged.
+// time. Threads share out the slices.
 #include "attention.h"
 #include "team.h"
 
 enum {
   MOST_QUERIES = 8,  // more fill a tile, which is then faster
   BUNCH = 4,         // queries whose sums fit the registers together
-  SLICE = 256,       // fixed, so that results do not depend on the number of threads
   RUN = 16,          // keys that are skipped together, and whose rows stay in the first cache
 };
 
 // One query's softmax over one slice.
 typedef struct {
-  float largest, total;
-  float sums[];
+  Softmax softmax;  // the same in every lane
+  Floats sums[];
 } Partial;
 
 typedef struct {
@@ -21,11 +20,6 @@ typedef struct {
   size_t slices;
   uint8_t *partials;  // [key head][query][slice]
 } Job;
-
-// Of eight neighbouring values. Splitting them this way takes no shuffle.
-typedef struct {
-  Floats even, odd;
-} Eight;
 
 // Queries and scores each make up for half of HALF_SHRINKAGE, so that neither can overflow.
 static const float HALF_WAY = 0x1p56f;
@@ -105,8 +99,7 @@ static void weigh(Partial *partial, Floats *scores, size_t keys) {
     total += weights;
     scores[i] = weights * FLOATS(HALF_SHRINKAGE);
   }
-  partial->largest = largest[0];
-  partial->total = sum_lanes(total);
+  partial->softmax = (Softmax){largest, splat(sum_lanes(total))};
 }
 
 INLINE void add_run(int count, Eight *stored, float weights[][SLICE], size_t at,
@@ -136,10 +129,8 @@ INLINE void attend_bunch(int count, const Job *job, size_t key_head, size_t firs
     Query query = query_at(a, key_head, first + q);
     masks[q] = query.mask;
     for (size_t d = 0; d < a->key_size / 8; d++) {
-      const Floats *given = (const Floats *)query.vector + 2 * d;
-      Floats low = given[0] * (a->scale * HALF_WAY), high = given[1] * (a->scale * HALF_WAY);
-      queries[d][q] = (Eight){__builtin_shufflevector(low, high, 0, 2, 4, 6),
-                              __builtin_shufflevector(low, high, 1, 3, 5, 7)};
+      Eight given = load_eight(TYPE_F32, query.vector, d);
+      queries[d][q] = (Eight){given.even * a->scale * HALF_WAY, given.odd * a->scale * HALF_WAY};
     }
   }
 
@@ -164,7 +155,7 @@ INLINE void attend_bunch(int count, const Job *job, size_t key_head, size_t firs
     add_run(count, sums[0], scores, run * RUN, starts, a->value_size);
   }
   ROLLED for (int q = 0; q < count; q++) {
-    Floats *out = (Floats *)partial_at(job, key_head, first + q, slice)->sums;
+    Floats *out = partial_at(job, key_head, first + q, slice)->sums;
     for (size_t d = 0; d < a->value_size / 8; d++) {
       out[2 * d] = __builtin_shufflevector(sums[d][q].even, sums[d][q].odd, 0, 4, 1, 5);
       out[2 * d + 1] = __builtin_shufflevector(sums[d][q].even, sums[d][q].odd, 2, 6, 3, 7);
@@ -191,21 +182,16 @@ static void attend_slices(const void *given, size_t first, size_t end) {
 
 static void merge(const Job *job, size_t key_head, size_t query) {
   const Attention *a = job->attention;
-  float largest = LOWEST_SCORE, total = 0;
-  for (size_t slice = 0; slice < job->slices; slice++) {
-    float own = partial_at(job, key_head, query, slice)->largest;
-    if (own > largest) largest = own;
-  }
+  Softmax whole = empty_softmax();
   Floats *out = (Floats *)query_at(a, key_head, query).out;
-  __builtin_memset(out, 0, a->value_size * sizeof(float));
+  size_t vectors = a->value_size / 4;
+  __builtin_memset(out, 0, vectors * sizeof(Floats));
   for (size_t slice = 0; slice < job->slices; slice++) {
     const Partial *partial = partial_at(job, key_head, query, slice);
-    Floats worth = power_of_two(splat(partial->largest - largest));
-    total += partial->total * worth[0];
-    for (size_t d = 0; d < a->value_size / 4; d++) out[d] += ((Floats *)partial->sums)[d] * worth;
+    Blend blend = add_slice(&whole, partial->softmax);
+    for (size_t d = 0; d < vectors; d++) out[d] = blended(blend, out[d], partial->sums[d]);
   }
-  float factor = total == 0 ? 0 : 1 / total;  // a query may see no key at all
-  for (size_t d = 0; d < a->value_size / 4; d++) out[d] *= factor;
+  for (size_t d = 0; d < vectors; d++) out[d] *= normaliser(whole);
 }
 
 bool attend_in_slices(const Attention *a) {

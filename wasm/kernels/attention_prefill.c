@@ -4,31 +4,43 @@
 #include "team.h"
 
 enum {
-  KEYS = 32,       // converted and scored at a time
+  KEYS = 32,  // converted and scored at a time
+  BLOCKS = SLICE / KEYS,
   UNIT_TILES = 8,  // tiles of queries that share one conversion
   UNIT_QUERIES = UNIT_TILES * TILE_COLUMNS,
 };
 
-// A tile of queries, and its softmax so far.
-typedef struct {
-  Query queries[TILE_COLUMNS];
-  Lanes largest, total;
-  Lanes *vectors, *sums;
-} QueryTile;
-
 typedef enum { HIDDEN, VISIBLE, MIXED } Visibility;
 
-static void start(const Attention *a, QueryTile *tile, size_t key_head, size_t first_query) {
+typedef struct {
+  Query queries[TILE_COLUMNS];
+  Softmax whole[TILE_VECTORS];
+  // Sums come in eights, even values first, as load_eight gives them.
+  Lanes *vectors, *sums, *slice_sums;
+  Lanes scores[SLICE];
+  bool sees[BLOCKS];  // whether each block of the slice has scores
+} QueryTile;
+
+// One unit of work: some tiles of queries with one key head.
+typedef struct {
+  const Attention *a;
+  size_t key_head;
+  QueryTile *tiles, *end;
+  uint32_t rows[BLOCKS][KEYS];  // of the current slice
+} Unit;
+
+static void start(const Unit *unit, QueryTile *tile, size_t first_query) {
+  const Attention *a = unit->a;
   const float *vectors[TILE_COLUMNS];
   for (int lane = 0; lane < TILE_COLUMNS; lane++) {
-    tile->queries[lane] = query_at(a, key_head, first_query + lane);
+    tile->queries[lane] = query_at(a, unit->key_head, first_query + lane);
     vectors[lane] = tile->queries[lane].vector;
   }
-  interleave(tile->vectors, vectors, a->key_size, a->scale);
+  interleave_columns(tile->vectors, vectors, a->key_size);
   __builtin_memset(tile->sums, 0, a->value_size * sizeof(Lanes));
   for (int v = 0; v < TILE_VECTORS; v++) {
-    tile->largest[v] = splat(LOWEST_SCORE);
-    tile->total[v] = splat(0);
+    for (size_t d = 0; d < a->key_size; d++) tile->vectors[d][v] *= a->scale;
+    tile->whole[v] = empty_softmax();
   }
 }
 
@@ -58,46 +70,119 @@ static void add_mask(const QueryTile *tile, size_t key, uint32_t present, Lanes 
   }
 }
 
-static void unpack_cache(const Tensor *cache, size_t key_head, const uint32_t *cache_rows,
-                         Square *squares) {
-  size_t size = cache->ne[0];
-  const uint8_t *first = first_row(cache, key_head);
-  for (size_t i = 0; i < KEYS; i += 4, squares += size / 4) {
-    const uint8_t *rows[4];
-    for (size_t r = 0; r < 4; r++) rows[r] = first + cache_rows[i + r] * cache->nb[1];
-    unpack_squares(cache->type, squares, rows, size);
+static void unpack_keys(const Unit *unit, int block, Floats *keys) {
+  const Tensor *k = unit->a->k;
+  const uint8_t *first = first_row(k, unit->key_head), *rows[TILE_ROWS];
+  for (int key = 0; key < KEYS; key += TILE_ROWS, keys += k->ne[0]) {
+    for (int r = 0; r < TILE_ROWS; r++) rows[r] = first + unit->rows[block][key + r] * k->nb[1];
+    interleave(k->type, keys, 1, rows, k->ne[0]);
   }
 }
 
-// Turns the scores into weights, and adds the weighted values to the tile's sums.
-static void absorb(QueryTile *tile, Lanes *scores, const Square *values, size_t size) {
-  Lanes shrink;  // what the sums so far are worth beside the new largest score
-  UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
-    Floats largest = tile->largest[v];
-    UNROLLED for (int key = 0; key < KEYS; key++) largest = maximum(largest, scores[key][v]);
-    shrink[v] = power_of_two(tile->largest[v] - largest);
-    Floats total = tile->total[v] * shrink[v];
-    ROLLED for (int key = 0; key < KEYS; key++)
-      total += scores[key][v] = power_of_two(scores[key][v] - largest);
-    tile->largest[v] = largest;
-    tile->total[v] = total;
+INLINE void unpack_values_as(Type type, const Unit *unit, int block, Floats values[][KEYS]) {
+  const Tensor *v = unit->a->v;
+  const uint8_t *first = first_row(v, unit->key_head);
+  size_t eighths = v->ne[0] / 8;
+  ROLLED for (int key = 0; key < KEYS; key++) {
+    const uint8_t *row = first + unit->rows[block][key] * v->nb[1];
+    ROLLED for (size_t i = 0; i < eighths; i++) {
+      Eight eight = load_eight(type, row, i);
+      values[2 * i][key] = eight.even;
+      values[2 * i + 1][key] = eight.odd;
+    }
   }
-  Lanes *stored = tile->sums;
-  ROLLED for (size_t d = 0; d < size; d += TILE_ROWS) {
-    Tile sums;
-    EACH_SUM (r, v) sums[r][v] = stored[d + r][v] * shrink[v];
-    multiply_squares(sums, values + d / 4, size / 4, true, scores, KEYS);
-    EACH_SUM (r, v) stored[d + r][v] = sums[r][v];
+}
+
+static void unpack_values(const Unit *unit, int block, Floats values[][KEYS]) {
+  if (unit->a->v->type == TYPE_F16) unpack_values_as(TYPE_F16, unit, block, values);
+  else unpack_values_as(unit->a->v->type, unit, block, values);
+}
+
+static void score_block(Unit *unit, int block, size_t key) {
+  const Attention *a = unit->a;
+  uint32_t present = find_rows(a, unit->key_head, key, KEYS, unit->rows[block]);
+  Floats keys[KEYS / TILE_ROWS][a->key_size];
+  bool unpacked = false;
+  for (QueryTile *tile = unit->tiles; tile < unit->end; tile++) {
+    Visibility seen = visibility(a, tile, key, present);
+    tile->sees[block] = seen != HIDDEN;
+    if (seen == HIDDEN) continue;
+    if (!unpacked) unpack_keys(unit, block, keys[0]);
+    unpacked = true;
+    Lanes *scores = tile->scores + block * KEYS;
+    for (int i = 0; i < KEYS; i += TILE_ROWS)
+      multiply_float_tile(scores + i, keys[i / TILE_ROWS], tile->vectors, a->key_size);
+    if (seen == MIXED) add_mask(tile, key, present, scores);
   }
+}
+
+// Turns the slice's scores into weights, for one vector of queries.
+static Softmax weigh(QueryTile *tile, int v) {
+  Floats largest = splat(LOWEST_SCORE), totals[PARTIAL_SUMS] = {};
+  ROLLED for (int key = 0; key < SLICE; key += PARTIAL_SUMS) {
+    const Lanes *s = tile->scores + key;
+    if (tile->sees[key / KEYS])
+      largest = maximum(largest, maximum(maximum(s[0][v], s[1][v]), maximum(s[2][v], s[3][v])));
+  }
+  ROLLED for (int key = 0; key < SLICE; key += PARTIAL_SUMS) {
+    if (!tile->sees[key / KEYS]) continue;
+    Lanes *scores = tile->scores + key;
+    UNROLLED for (int i = 0; i < PARTIAL_SUMS; i++)
+      totals[i] += scores[i][v] = power_of_two(scores[i][v] - largest);
+  }
+  return (Softmax){largest, (totals[0] + totals[2]) + (totals[1] + totals[3])};
+}
+
+static void add_values(const Unit *unit, int block) {
+  size_t size = unit->a->value_size;
+  Floats values[size / TILE_ROWS][KEYS];
+  bool unpacked = false;
+  for (QueryTile *tile = unit->tiles; tile < unit->end; tile++) {
+    if (!tile->sees[block]) continue;
+    if (!unpacked) unpack_values(unit, block, values);
+    unpacked = true;
+    Lanes *stored = tile->slice_sums;
+    ROLLED for (size_t d = 0; d < size; d += TILE_ROWS, stored += TILE_ROWS) {
+      Tile sums;
+      EACH_SUM(r, v) sums[r][v] = stored[r][v];
+      add_steps(sums, values[d / TILE_ROWS], tile->scores + block * KEYS, KEYS);
+      EACH_SUM(r, v) stored[r][v] = sums[r][v];
+    }
+  }
+}
+
+static bool sees_slice(const QueryTile *tile) {
+  for (int block = 0; block < BLOCKS; block++)
+    if (tile->sees[block]) return true;
+  return false;
+}
+
+static void attend_slice(Unit *unit, size_t first_key) {
+  size_t size = unit->a->value_size;
+  Blend blends[UNIT_TILES][TILE_VECTORS];
+  for (int block = 0; block < BLOCKS; block++) score_block(unit, block, first_key + block * KEYS);
+  for (QueryTile *tile = unit->tiles; tile < unit->end; tile++) {
+    if (!sees_slice(tile)) continue;
+    for (int v = 0; v < TILE_VECTORS; v++)
+      blends[tile - unit->tiles][v] = add_slice(&tile->whole[v], weigh(tile, v));
+    __builtin_memset(tile->slice_sums, 0, size * sizeof(Lanes));
+  }
+  for (int block = 0; block < BLOCKS; block++) add_values(unit, block);
+  for (QueryTile *tile = unit->tiles; tile < unit->end; tile++)
+    for (int v = 0; v < TILE_VECTORS && sees_slice(tile); v++) {
+      Blend blend = blends[tile - unit->tiles][v];
+      Lanes *sums = tile->sums, *added = tile->slice_sums;
+      for (size_t d = 0; d < size; d++) sums[d][v] = blended(blend, sums[d][v], added[d][v]);
+    }
 }
 
 static void finish(const Attention *a, const QueryTile *tile) {
   UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
-    // The total is at least one, unless the query saw no key at all.
-    Floats factor = 1 / maximum(tile->total[v], splat(0.5f));
+    Floats factor = normaliser(tile->whole[v]);
     for (size_t d = 0; d < a->value_size; d += 4) {
+      const Lanes *even = tile->sums + d / 8 * 8 + d % 8 / 2;
       v128_t lines[4];
-      UNROLLED for (int i = 0; i < 4; i++) lines[i] = (v128_t)(tile->sums[d + i][v] * factor);
+      UNROLLED for (int i = 0; i < 4; i++) lines[i] = (v128_t)(even[i / 2 + i % 2 * 4][v] * factor);
       transpose(lines);
       UNROLLED for (int c = 0; c < 4; c++)
         wasm_v128_store(tile->queries[4 * v + c].out + d, lines[c]);
@@ -108,30 +193,15 @@ static void finish(const Attention *a, const QueryTile *tile) {
 static void attend_unit(const Attention *a, size_t key_head, size_t first_query) {
   size_t count = smaller(UNIT_TILES, divide_up(a->queries - first_query, TILE_COLUMNS));
   QueryTile tiles[UNIT_TILES];
-  Lanes vectors[count][a->key_size], sums[count][a->value_size], scores[KEYS];
-  Square keys[KEYS / 4][a->key_size / 4], values[KEYS / 4][a->value_size / 4];
+  Lanes vectors[count][a->key_size], sums[count][2][a->value_size];
+  Unit unit = {a, key_head, tiles, tiles + count};
   for (size_t t = 0; t < count; t++) {
     tiles[t].vectors = vectors[t];
-    tiles[t].sums = sums[t];
-    start(a, &tiles[t], key_head, first_query + t * TILE_COLUMNS);
+    tiles[t].sums = sums[t][0];
+    tiles[t].slice_sums = sums[t][1];
+    start(&unit, &tiles[t], first_query + t * TILE_COLUMNS);
   }
-  for (size_t key = 0; key < a->keys; key += KEYS) {
-    uint32_t rows[KEYS], present = find_rows(a, key_head, key, KEYS, rows);
-    bool unpacked = false;
-    for (QueryTile *tile = tiles; tile < tiles + count; tile++) {
-      Visibility seen = visibility(a, tile, key, present);
-      if (seen == HIDDEN) continue;
-      if (!unpacked) {
-        unpack_cache(a->k, key_head, rows, keys[0]);
-        unpack_cache(a->v, key_head, rows, values[0]);
-        unpacked = true;
-      }
-      for (int i = 0; i < KEYS; i += TILE_ROWS)
-        multiply_float_tile(scores + i, keys[i / 4], tile->vectors, a->key_size);
-      if (seen == MIXED) add_mask(tile, key, present, scores);
-      absorb(tile, scores, values[0], a->value_size);
-    }
-  }
+  for (size_t key = 0; key < a->keys; key += SLICE) attend_slice(&unit, key);
   for (size_t t = 0; t < count; t++) finish(a, &tiles[t]);
 }
 

@@ -15,6 +15,15 @@ typedef Lanes Tile[TILE_ROWS];
   UNROLLED for (int r = 0; r < TILE_ROWS; r++) \
     UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
 
+// A column's result must not depend on the batch that it came in, so decode and prefill do the same
+// float operations in the same order. Both keep four partial sums: decode in the lanes of a vector,
+// and prefill in four tiles. `sum_tiles` adds them in the order of `sum_lanes`.
+enum { PARTIAL_SUMS = 4 };
+
+INLINE void sum_tiles(Tile out, Tile parts[PARTIAL_SUMS]) {
+  EACH_SUM(r, v) out[r][v] = (parts[0][r][v] + parts[2][r][v]) + (parts[1][r][v] + parts[3][r][v]);
+}
+
 // `depth` is the length of a weight row and of an input column.
 typedef struct {
   // Decode: each row of weights is streamed past one prepared column.

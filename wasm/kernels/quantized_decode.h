@@ -53,32 +53,56 @@ INLINE v128_t group_dot(const Format *f, Quants quants, const v128_t *parts, int
 // and the processor fetches ahead in each.
 enum { STREAMS = 2 };
 
+// {a0 + a2, b0 + b2, a1 + a3, b1 + b3}
+INLINE v128_t fold_pair(v128_t a, v128_t b) {
+  return computed_here(wasm_i32x4_shuffle(a, b, 0, 4, 1, 5) + wasm_i32x4_shuffle(a, b, 2, 6, 3, 7));
+}
+
+// Two neighbouring groups of one row, folded.
+INLINE v128_t pair_dots(const Format *f, const uint8_t *span, const InputQuad *input, int quad,
+                        int pair) {
+  v128_t dots[2];
+  UNROLLED for (int i = 0; i < 2; i++) {
+    int group = 2 * pair + i, place = group / block_groups(f);
+    dots[i] = group_dot(f, f->quants(span, quad * quad_blocks(f) + place),
+                        input->parts + place * block_parts(f), group % block_groups(f));
+  }
+  return fold_pair(dots[0], dots[1]);
+}
+
+// Each of four groups has a lane, and so a partial sum.
 INLINE void add_spans(const Format *f, Floats sums[STREAMS], const uint8_t *spans[STREAMS],
                       const uint8_t *prepared) {
   UNROLLED for (int q = 0; q < f->span_blocks / quad_blocks(f); q++) {
     const InputQuad *input = (const InputQuad *)(prepared + q * quad_bytes(f));
-    Floats scale[STREAMS];
+    v128_t first[STREAMS], dots[STREAMS];
+    UNROLLED for (int s = 0; s < STREAMS; s++) first[s] = pair_dots(f, spans[s], input, q, 0);
+    UNROLLED for (int s = 0; s < STREAMS; s++) {
+      v128_t second = pair_dots(f, spans[s], input, q, 1);
+      dots[s] = computed_here(wasm_i64x2_shuffle(first[s], second, 0, 2) +
+                              wasm_i64x2_shuffle(first[s], second, 1, 3));
+    }
     UNROLLED for (int s = 0; s < STREAMS; s++) {
       Scales scales = f->scales(spans[s], q);
-      scale[s] = (Floats)computed_here((v128_t)(scales.scale * input->scale));
+      sums[s] = add_in_order(to_floats(dots[s]), scales.scale * input->scale, sums[s]);
       if (!f->is_signed) sums[s] = add_in_order(scales.offset, input->sum, sums[s]);
     }
-    UNROLLED for (int place = 0; place < quad_blocks(f); place++)
-      UNROLLED for (int s = 0; s < STREAMS; s++) {
-        Quants quants = f->quants(spans[s], q * quad_blocks(f) + place);
-        UNROLLED for (int g = 0; g < block_groups(f); g++) {
-          v128_t dot = group_dot(f, quants, input->parts + place * block_parts(f), g);
-          sums[s] =
-              add_in_order(to_floats(dot), splat(scale[s][place * block_groups(f) + g]), sums[s]);
-        }
-      }
+  }
+}
+
+// The compiler will not lift a constant out of a loop past `computed_here`, but it does reuse one
+// that was needed before the loop.
+INLINE void load_constants(const Format *f, const uint8_t *span) {
+  UNROLLED for (int q = 0; q < f->span_blocks / quad_blocks(f); q++) {
+    Scales scales = f->scales(span, q);
+    computed_here((v128_t)scales.scale ^ (v128_t)scales.offset ^ f->quants(span, q).half[0]);
   }
 }
 
 INLINE void stream_rows(const Format *f, float *out, const uint8_t *weights, size_t stride,
                         size_t rows, const uint8_t *prepared, size_t depth) {
   size_t length = divide_up(rows, STREAMS), spans = span_count(f, depth);
-  __builtin_assume(spans > 0);
+  load_constants(f, weights);
   ROLLED for (size_t r = 0; r < length; r++) {
     size_t row[STREAMS];
     UNROLLED for (int s = 0; s < STREAMS; s++) row[s] = smaller(r + s * length, rows - 1);

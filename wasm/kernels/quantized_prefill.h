@@ -96,18 +96,23 @@ INLINE v128_t step(Layout l, v128_t weights, v128_t input, v128_t sums) {
   }
 }
 
-// `out` stays in memory: the integer sums need the registers.
+// The float sums stay in memory: the integer sums need the registers.
 INLINE void multiply_tile(Layout l, Tile out, const void *unpacked, const void *prepared,
                           size_t depth) {
-  EACH_SUM (r, v) out[r][v] = splat(0);
+  Tile parts[PARTIAL_SUMS];
+  UNROLLED for (int part = 0; part < PARTIAL_SUMS; part++)
+    EACH_SUM(r, v) parts[part][r][v] = splat(0);
   const RowGroup *rows = unpacked;
   const ColumnGroup *columns = prepared;
-  ROLLED for (size_t left = depth / l.group; left; left--) {
+  size_t groups = depth / l.group, whole = groups - groups % PARTIAL_SUMS;
+  ROLLED for (size_t g = 0; g < groups; g++) {
+    // In decode, groups left over at the end of a row have the last lanes of an overlapping span.
+    Lanes *part = parts[(g < whole ? g : g - groups) % PARTIAL_SUMS];
     v128_t sums[TILE_ROWS][TILE_VECTORS] = {};
     UNROLLED for (int s = 0; s < column_steps(l); s++) {
       // Half way through a split input, the negative part is done.
       if (s == row_steps(l))
-        EACH_SUM (r, v) sums[r][v] = -sums[r][v];
+        EACH_SUM(r, v) sums[r][v] = -sums[r][v];
       v128_t input[TILE_VECTORS];
       UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
         input[v] = load_in_order(&columns->steps[s][v]);
@@ -123,12 +128,13 @@ INLINE void multiply_tile(Layout l, Tile out, const void *unpacked, const void *
     UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
       Floats row_scale = splat(rows->scale[r]), row_offset = splat(rows->offset[r]);
       UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
-        Floats total = multiply_add(to_floats(sums[r][v]), row_scale * scale[v], out[r][v]);
+        Floats total = multiply_add(to_floats(sums[r][v]), row_scale * scale[v], part[r][v]);
         if (l.arithmetic == UNSIGNED_WEIGHTS) total = multiply_add(row_offset, sum[v], total);
-        out[r][v] = total;
+        part[r][v] = total;
       }
     }
     rows = row_group(l, rows, 1);
     columns = column_group(l, columns, 1);
   }
+  sum_tiles(out, parts);
 }
