@@ -106,11 +106,13 @@ class ChatPage:
         """On a phone, an open panel fills the screen."""
         if self.panel.is_visible() and not self.page.locator("#main").is_visible():
             self.button("Close panel").click()
+            expect(self.panel).to_be_hidden()
 
     def open_sidebar(self):
         if not self.page.locator("#sidebar").is_visible():
             self._uncover_chat()
             self.button("Menu").click()
+            expect(self.page.locator("#sidebar")).to_be_visible()
 
     def new_chat(self):
         self.open_sidebar()

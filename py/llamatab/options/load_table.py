@@ -41,7 +41,7 @@ _DEVICE = Group("Device and memory", (
     Option("n_gpu_layers", _LAYERS, "GPU layers",
            "How many layers go to the GPU. -1 means all.",
            default="automatic", aliases="gpu_layers", flags="-ngl --gpu-layers --n-gpu-layers"),
-    Option("n_batch", whole(1, 2**20), "Batch size",
+    Option("n_batch", whole(2, 2**20), "Batch size",
            "How many prompt tokens are read between progress reports and chances to stop.",
            default="automatic", aliases="batch_size", flags="-b --batch-size"),
     Option("n_ubatch", whole(1, 2**20), "Micro-batch size",

@@ -25,6 +25,8 @@ class Shelf:
         return _readable(texts)
 
     async def get(self, name: str) -> Record | None:
+        if not name:
+            return None  # Its key would be the prefix of every model's.
         (texts,) = await self._database.read(_key(name))
         return Record.from_json(texts[0]) if texts else None
 

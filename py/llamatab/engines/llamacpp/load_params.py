@@ -24,6 +24,7 @@ _WLLAMA_NAMES = {
     "draft_gpu_layers": "spec_draft_ngl",
 }
 _LONGEST_EMBEDDED_TEXT = 2048
+_SMALLEST_BATCH = 2  # the server probes the context with two tokens, and aborts if it cannot
 
 
 def load_params(
@@ -114,4 +115,4 @@ def _size_batches(params: dict[str, Any]) -> None:
         size = params.get("n_ubatch") or params.get("n_batch") or longest
         params |= {"n_batch": size, "n_ubatch": size}
     elif "n_ubatch" in params:
-        params["n_batch"] = max(params["n_ubatch"], params.get("n_batch", 0))
+        params["n_batch"] = max(params["n_ubatch"], params.get("n_batch", _SMALLEST_BATCH))
