@@ -20,6 +20,7 @@ from wasm.prepare import prepare
 
 # "strict" is the main build with a trap on any operand that x86 and ARM would treat differently.
 BUILDS = {"main": "wllama", "compat": "wllama-compat", "strict": "strict"}
+SWIGLU = 2
 FLOAT_TYPES = (Type.F32, Type.F16, Type.BF16)
 every_type = pytest.mark.parametrize(
     "kind", [Type[name] for name in WEIGHT_TYPES], ids=WEIGHT_TYPES
@@ -52,9 +53,18 @@ class BareEngine:
         shape = (*columns.shape[:-1], weights.shape[-2])
         return self._compute("ggml_mul_mat", tensors, [], shape, **options)
 
-    def attend(self, q, k, v, mask, softcap=0, **options):
+    def multiply_experts(self, kind, experts, columns, choices):
+        tensors = [tensor(experts, kind, columns.shape[-1]), tensor(columns), tensor(choices)]
+        return self._compute("ggml_mul_mat_id", tensors, [], (*choices.shape, experts.shape[1]))
+
+    def swiglu(self, gate, up):
+        """The stock code runs this node, and calls our function for each row."""
+        tensors = [tensor(gate), tensor(up)]
+        return self._compute("ggml_glu", tensors, [SWIGLU], gate.shape, ours=False)
+
+    def attend(self, q, k, v, mask, softcap=0, rows=None, **options):
         """q, k and v are [batch, head, token, size]; the result is [batch, token, head, size]."""
-        tensors = [tensor(q), tensor(k), tensor(v), None if mask is None else tensor(mask), None]
+        tensors = [None if array is None else tensor(array) for array in (q, k, v, mask, rows)]
         shape = (q.shape[0], q.shape[2], q.shape[1], v.shape[3])
         numbers = [q.shape[3] ** -0.5, 0, softcap]
         return self._compute("ggml_flash_attention", tensors, numbers, shape, **options)
@@ -62,7 +72,7 @@ class BareEngine:
 
 def tensor(array, kind=None, depth=None):
     """Keeps the array's order in memory, so a transposed view arrives as a permuted tensor."""
-    kind = {2: Type.F16, 4: Type.F32}[array.itemsize] if kind is None else kind
+    kind = {"e": Type.F16, "f": Type.F32, "i": Type.I32}[array.dtype.char] if kind is None else kind
     described = {
         "type": int(kind),
         "shape": [depth or array.shape[-1], *array.shape[-2::-1], 1, 1][:4],
@@ -114,9 +124,9 @@ def assert_product(actual, kind, weights, columns, tolerance=2e-6):
 @every_type
 def test_products_of_odd_shapes_equal_numpy(engine, kind):
     random = np.random.default_rng(int(kind))
-    step = 12 if kind in FLOAT_TYPES else gguf.GGML_QUANT_SIZES[kind][0]
+    step = 24 if kind in FLOAT_TYPES else gguf.GGML_QUANT_SIZES[kind][0]
     # Depths leave each possible remainder of a span; 3 columns stream and 4 are tiled.
-    shapes = [(1, 1, 1), (2, 35, 3), (7, 18, 1), (4, 16, 8), (3, 1, 4), (5, 37, 21), (6, 7, 9)]
+    shapes = [(4, 1, 1), (6, 35, 3), (7, 18, 1), (4, 16, 8), (7, 1, 4), (5, 37, 21), (9, 301, 1)]
     for steps, rows, count in shapes:
         # The small weights have subnormal scales.
         weights = random_weights(kind, (rows, steps * step), random, 1e-4 if rows == 18 else 1)
@@ -157,6 +167,17 @@ def test_input_is_rounded_to_nearest_and_bad_values_stay_in_their_column(engine,
         assert (np.abs(actual[3:5]) < 1e-30).all()
 
 
+@every_type
+def test_a_column_has_the_same_bits_in_any_batch(engine, kind):
+    random = np.random.default_rng(8)
+    for steps in (5, 6, 8):
+        depth = steps * max(8, gguf.GGML_QUANT_SIZES[kind][0])
+        weights = random_weights(kind, (21, depth), random)
+        columns = random.standard_normal((11, depth), np.float32)
+        together = engine.multiply(kind, weights, columns, prefer_16_bit=steps == 6)
+        assert (engine.multiply(kind, weights, columns[8:], threads=1) == together[8:]).all()
+
+
 def test_many_columns_go_in_strips(engine):
     random = np.random.default_rng(2)
     weights = random_weights(Type.Q4_K, (40, 4096), random)
@@ -180,6 +201,26 @@ def test_other_products_go_to_the_stock_code(engine, rows):
     columns = exact_columns(random, (5, 31))
     actual = engine.multiply(Type.F32, weights, columns, ours=False)
     assert_product(actual, Type.F32, weights, columns)
+
+
+@pytest.mark.parametrize(("tokens", "inputs"), [(1, 1), (13, 1), (13, 2)])
+def test_each_token_meets_the_experts_that_it_chose(engine, tokens, inputs):
+    random = np.random.default_rng(5)
+    experts = random_weights(Type.Q4_0, (4, 19, 160), random)
+    columns = exact_columns(random, (tokens, inputs, 160))
+    choices = random.integers(0, 3, (tokens, 2), np.int32)
+    choices[0, 1] = -1
+    actual = engine.multiply_experts(Type.Q4_0, experts, columns, choices)
+    chosen = np.where(choices[..., None, None] < 0, np.uint8(0), experts[choices])
+    assert_product(actual[:, :, None], Type.Q4_0, chosen, columns[:, :, None])
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 7), (40, 1001)])
+def test_swiglu_equals_numpy(engine, shape):
+    gate, up = np.random.default_rng(6).standard_normal((2, *shape), np.float32) * 5
+    gate[-1, -1], gate[0, 0] = 300, -300
+    expected = gate / (1 + np.exp(-gate.astype(np.float64))) * up
+    np.testing.assert_allclose(engine.swiglu(gate, up), expected, rtol=1e-5, atol=1e-20)
 
 
 def attention_case(
@@ -208,10 +249,12 @@ def attention_reference(q, k, v, mask, softcap=0):
 
 ATTENTION_SHAPES = {
     "one key": (1, 1, 1, 1, 8),
-    "decode": (9, 3, 1, 100, 64),
-    "decode in slices": (6, 2, 1, 700, 64),
-    "eight heads to a key": (8, 1, 1, 300, 40),
-    "two tokens": (3, 1, 2, 513, 16, 24),
+    "decode": (9, 3, 1, 96, 64),
+    "decode in slices": (4, 2, 1, 720, 64),
+    "decode of a ragged cache": (6, 2, 1, 301, 64),
+    "a head to each key": (2, 2, 1, 272, 8, 8, 2),
+    "eight heads to a key": (8, 1, 1, 304, 40),
+    "two tokens": (3, 1, 2, 528, 16, 24),
     "prefill": (6, 2, 45, 109, 72),
     "batches": (2, 2, 70, 70, 16, 8, 2),
     "f32 cache": (2, 1, 5, 64, 32, 32, 1, np.float32),
@@ -228,17 +271,38 @@ def test_attention_equals_numpy(engine, shape):
         np.testing.assert_allclose(engine.attend(q, k, v, mask), expected, atol=2e-5)
 
 
-def test_hidden_cache_cells_cannot_reach_the_result(engine):
-    q, k, v, mask = attention_case(3, 1, 1, 600, 16)
+@pytest.mark.parametrize("tokens", [1, 5])
+def test_hidden_cache_cells_cannot_reach_the_result(engine, tokens):
+    q, k, v, mask = attention_case(3, 1, tokens, 608, 16)
     mask[:, 10:530] = -np.inf  # a whole slice, and parts of two others
     expected = attention_reference(q, k, v, mask)
     k[:, :, 10:530], v[:, :, 10:530] = np.nan, np.inf
     np.testing.assert_allclose(engine.attend(q, k, v, mask), expected, atol=2e-5)
 
 
-def test_results_do_not_depend_on_the_number_of_threads(engine):
-    case = attention_case(6, 2, 1, 900, 32)
-    assert (engine.attend(*case, threads=1) == engine.attend(*case, threads=3)).all()
+@pytest.mark.parametrize("tokens", [1, 12])
+def test_two_sequences_find_their_keys_in_one_cache(engine, tokens):
+    q, _, _, mask = attention_case(6, 2, tokens, 320, 24, batch=2)
+    _, k, v, _ = attention_case(6, 2, 1, 700, 24)
+    rows = np.random.default_rng(7).permutation(700)[:640].reshape(2, 320).astype(np.int32)
+    rows[0, 5], rows[1, 200:] = -1, -1
+    own_k, own_v = (np.stack([cache[0][:, own] for own in rows]) for cache in (k, v))
+    expected = attention_reference(
+        q, own_k, own_v, np.where(rows[:, None, None] < 0, -np.inf, mask)
+    )
+    np.testing.assert_allclose(engine.attend(q, k, v, mask, rows=rows), expected, atol=2e-5)
+
+
+@pytest.mark.parametrize(("heads", "size"), [(3, 64), (1, 8), (7, 40)])
+def test_a_query_has_the_same_bits_in_any_batch_and_padding(engine, heads, size):
+    q, k, v, mask = attention_case(heads, 1, 150, 400, size)
+    mask[:, 20:170] = -np.inf
+    mask += np.linspace(-1, 1, 400, dtype=np.float16) * (heads == 7)
+    together = engine.attend(q, k, v, mask)
+    for tokens, keys in [([0], 256), ([6], 272), ([100, 101], 400), (list(range(3, 20)), 290)]:
+        part = (q[:, :, tokens], k[:, :, :keys], v[:, :, :keys], mask[tokens, :keys])
+        actual = engine.attend(*map(np.ascontiguousarray, part), threads=1)
+        assert (actual == together[:, tokens]).all()
 
 
 def test_capped_attention_goes_to_the_stock_code(engine):

@@ -1,0 +1,99 @@
+"""llamatab, driven from Python as users do, and unmodified wllama, in the same tab."""
+
+import itertools
+from pathlib import Path
+
+from llamatab.site.runtime.checkout import NODE_MODULES
+from tests.support.browser import Harness
+
+PROSE = Path(__file__).with_name("prose.txt").read_text("utf-8")
+CONTEXT = 2304
+
+_names = (f"model{number}" for number in itertools.count())
+
+_LOAD_STOCK = """async ({ name, folder, compat, url, options }) => {
+  const { Wllama } = await import(`${folder}wllama/esm/index.js`);
+  const quiet = { debug() {}, log() {}, warn() {}, error: console.error };
+  const wllama = new Wllama({ default: `${folder}wllama/esm/wasm/wllama.wasm` }, { logger: quiet });
+  if (compat) {
+    const files = `${folder}wllama-compat/wasm/wllama`;
+    const resources = { wasmPath: `${files}.wasm`, jsPath: `${files}.js`, compat };
+    wllama.getWorkerResources = () => resources;
+  }
+  await wllama.loadModel([await (await fetch(url)).blob()], options);
+  window[name] = wllama;
+}"""
+
+# Neither engine offers its memory, but both read this property for every request.
+_WATCH_MEMORY = """() => {
+  const { get } = Object.getOwnPropertyDescriptor(WebAssembly.Memory.prototype, "buffer");
+  Object.defineProperty(WebAssembly.Memory.prototype, "buffer", {
+    get() { self.engineMemory = this; return get.call(this); },
+  });
+}"""
+
+
+class Contender:
+    """A loaded model. Speeds are the engine's own wall-clock timings, in tokens a second."""
+
+    def __init__(self, harness: Harness, path: Path, **options):
+        self.harness, self.name = harness, next(_names)
+        with harness.page.expect_worker(lambda w: w.url.startswith("blob:")) as started:
+            self._load(harness.host.share(path), {"n_ctx": CONTEXT, **options})
+        self._worker = started.value
+        self._worker.evaluate(_WATCH_MEMORY)
+        self.timings("The browser compiles hot code in the background.", 8)
+
+    def timings(self, prompt: str, tokens: int, *, cache: bool = False) -> dict:
+        request = {"prompt": prompt, "max_tokens": tokens, "cache_prompt": cache}
+        timings = self._complete(request | {"temperature": 0, "ignore_eos": True})
+        assert timings["predicted_n"] == tokens
+        return timings
+
+    def prefill(self, prompt: str) -> float:
+        return self.timings(prompt, 1)["prompt_per_second"]
+
+    def decode(self, tokens: int, prompt: str = "Once upon a time") -> float:
+        return self.timings(prompt, tokens, cache=True)["predicted_per_second"]
+
+    def peak_megabytes(self) -> float:
+        """WebAssembly memory never shrinks, so its size is its peak."""
+        return self._worker.evaluate("engineMemory.buffer.byteLength") / 1e6
+
+    def __enter__(self):
+        return self
+
+
+class Ours(Contender):
+    def _load(self, url, options):
+        options = {"device": "cpu", **options}
+        load = f"import llamatab\n{self.name} = await llamatab.load({url!r}, **{options!r})"
+        self.report = self.harness.run(f"{load}\n{self.name}.report", timeout=300)
+        assert self.report["kernels"]["active"] == options.get("kernels", True)
+
+    def _complete(self, request):
+        source = f"(await {self.name}.create_completion(**{request!r}))['timings']"
+        return self.harness.run(source, timeout=600)
+
+    def prompt_of(self, tokens: int) -> str:
+        ids = f"(await {self.name}.tokenize({PROSE * 8!r}))[:{tokens}]"
+        return self.harness.run(f"{self.name}.detokenize({ids})")
+
+    def __exit__(self, *_):
+        self.harness.run(f"await {self.name}.close()")
+
+
+class Stock(Contender):
+    def _load(self, url, options):
+        compat = options.pop("build", "main") == "compat"
+        load = {"name": self.name, "url": url, "compat": compat}
+        load["folder"] = self.harness.host.share(NODE_MODULES / "@wllama")
+        load["options"] = {"n_gpu_layers": 0, "n_parallel": 1, **options}
+        self.harness.page.evaluate(_LOAD_STOCK, load)
+
+    def _complete(self, request):
+        source = f"async (request) => (await {self.name}.createCompletion(request)).timings"
+        return self.harness.page.evaluate(source, request)
+
+    def __exit__(self, *_):
+        self.harness.page.evaluate(f"{self.name}.exit()")
