@@ -88,7 +88,7 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
     const library = { module: new WebAssembly.Module(bytes), data };
     const kernels = instantiate(library);
     kernels.__wasm_apply_data_relocs();
-    kernels.set_prefer_16_bit(kernels.is_x86());
+    kernels.set_prefer_16_bit(kernels.has_slow_dot());
 
     if (!kernels.check_layout()) throw new Error("The engine's tensors have another layout.");
     for (const [name, type] of Object.entries(needs.types)) {

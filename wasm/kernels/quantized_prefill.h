@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
   Arithmetic arithmetic;
   int group;
+  bool short_sums;  // add in 16 bits, which hold a group's products of 4-bit quants
 } Layout;
 
 INLINE int column_steps(Layout l) { return l.group / (l.arithmetic == UNSIGNED_WEIGHTS ? 4 : 2); }
@@ -90,7 +91,9 @@ INLINE void unpack_rows(const Format *f, Layout l, void *unpacked, const uint8_t
 
 INLINE v128_t step(Layout l, v128_t weights, v128_t input, v128_t sums) {
   switch (l.arithmetic) {
-    case UNSIGNED_WEIGHTS: return dot_add(input, weights, sums);
+    case UNSIGNED_WEIGHTS:
+      if (l.short_sums) return wasm_i16x8_add(sums, dot_pairs(input, below(weights, 16)));
+      return dot_add(input, weights, sums);
     case SPLIT_INPUT: return dot_add(weights, input, sums);
     case SIXTEEN_BIT: return sums + wasm_i32x4_dot_i16x8(weights, input);
   }
@@ -122,6 +125,8 @@ INLINE void multiply_tile(Layout l, Tile out, const void *unpacked, const void *
           sums[r][v] = computed_here(step(l, weights, input[v], sums[r][v]));
       }
     }
+    if (l.short_sums)
+      EACH_SUM(r, v) sums[r][v] = wasm_i32x4_extadd_pairwise_i16x8(sums[r][v]);
     Floats scale[TILE_VECTORS], sum[TILE_VECTORS];
     UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
       scale[v] = columns->scale[v], sum[v] = columns->sum[v];

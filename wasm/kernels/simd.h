@@ -1,4 +1,4 @@
-// Vector helpers. Every relaxed-SIMD instruction that the kernels use is wrapped here.
+// Vector helpers. Every relaxed-SIMD instruction that a result depends on is wrapped here.
 #pragma once
 
 #include <stdbool.h>
@@ -30,6 +30,11 @@ INLINE v128_t below(v128_t bytes, uint8_t limit) {
 // Adds four products to each lane. The bytes of `seven_bit` must be 0..127.
 INLINE v128_t dot_add(v128_t signed_bytes, v128_t seven_bit, v128_t sums) {
   return wasm_i32x4_relaxed_dot_i8x16_i7x16_add(signed_bytes, below(seven_bit, 128), sums);
+}
+
+// Two products in each 16-bit lane, under the same condition.
+INLINE v128_t dot_pairs(v128_t signed_bytes, v128_t seven_bit) {
+  return wasm_i16x8_relaxed_dot_i8x16_i7x16(signed_bytes, below(seven_bit, 128));
 }
 
 INLINE v128_t pick_bytes(v128_t bytes, v128_t indices) {
