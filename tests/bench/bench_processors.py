@@ -1,7 +1,9 @@
 """Decode speed with a NumPy processor and with the token view's recording, beside neither."""
 
+from llamatab.site.sources import STARTER
 from tests.bench.rows import Row
 from tests.support.browser import MODEL
+from tests.support.models import model_path
 
 SET_UP = """
 import llamatab
@@ -41,8 +43,15 @@ CASES = {
 
 
 def run(bench):
+    # The cost is the same for each token, so it weighs most on the smallest model.
+    yield from measure(bench, "360M", bench.server.share(model_path(STARTER)))
+    bench.close_browsers()
+    yield from measure(bench, "135M", MODEL)
+
+
+def measure(bench, size, source):
     harness = bench.harness()
-    harness.run(SET_UP.format(model=MODEL))
+    harness.run(SET_UP.format(model=source))
     speeds = {name: [] for name in CASES}
     names = list(CASES)
     for _ in range(bench.rounds * TURNS_PER_ROUND):
@@ -54,4 +63,5 @@ def run(bench):
         ("Decode while recording tokens", "recording", "no recording", "plain", 0.95),
         ("Decode while recording a processor", "both", "the processor alone", "processor", 0.95),
     ):
-        yield Row(work, "tokens/s", speeds[ours], peer_name, speeds[peer], at_least=least)
+        samples = (speeds[ours], peer_name, speeds[peer])
+        yield Row(f"{work}, {size}", "tokens/s", *samples, at_least=least, paired=True)

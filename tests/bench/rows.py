@@ -20,10 +20,15 @@ class Row:
     at_most: float | None = None
     inverted: bool = False
     """Gives peer / ours, for targets such as "ten times sooner"."""
+    paired: bool = False
+    """Takes the median of each round's ratio, in which the machine's slow drift cancels."""
 
     @property
     def ratio(self) -> float:
-        ratio = median(self.ours) / median(self.peer)
+        if self.paired:
+            ratio = median(a / b for a, b in zip(self.ours, self.peer, strict=True))
+        else:
+            ratio = median(self.ours) / median(self.peer)
         return 1 / ratio if self.inverted else ratio
 
     @property

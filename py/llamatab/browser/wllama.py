@@ -38,6 +38,12 @@ def _plain(value: object) -> Any:
     return to_js(value, dict_converter=js.Object.fromEntries)
 
 
+def disregard(call: asyncio.Future[Any]) -> None:
+    """A done-callback for a call whose failure no longer matters."""
+    if not call.cancelled():
+        call.exception()
+
+
 class Worker:
     """One engine worker. Calls run in the order made, whether or not anyone awaits them."""
 
@@ -92,18 +98,20 @@ class Worker:
         if not posted.exception():
             self.cancel(json.loads(posted.result())["req_id"])
 
-    async def step(self, request_id: int) -> dict[str, Any]:
-        """Evaluate one batch or token, and take the request's next result."""
+    def step(self, request_id: int) -> asyncio.Future[str]:
+        """Queue the evaluation of one batch or token. `outcome` reads what it gave."""
         body = json.dumps({"_name": "gres_req", "req_id": request_id})
-        answer: dict[str, Any] = json.loads(
-            await self._wait(self.bridge.action("get_result", body))
-        )
+        queued: asyncio.Future[str] = self.bridge.action("get_result", body)
+        return queued
+
+    async def outcome(self, step: asyncio.Future[str]) -> dict[str, Any]:
+        answer: dict[str, Any] = json.loads(await self._wait(step))
         return answer
 
     def cancel(self, request_id: int) -> None:
         """Drop a request without waiting for the step in flight."""
         body = json.dumps({"_name": "cncl_req", "req_id": request_id})
-        self.bridge.action("cancel", body).add_done_callback(lambda done: done.exception())
+        self.bridge.action("cancel", body).add_done_callback(disregard)
 
     def command(self, name: str, value: object = None) -> asyncio.Future[Any]:
         """Queue a command of static/engine/hooks.js. Typed arrays come back as memoryviews."""

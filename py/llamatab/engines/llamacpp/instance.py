@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import re
+from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -61,16 +63,22 @@ class Instance:
                 ) from None
             raise
         self.worker.listener = listener
-        more = True
+        more, result = True, None
+        queued: deque[asyncio.Future[str]] = deque()
         try:
             while more:
-                step = await self.worker.step(request_id)
+                # Once tokens flow, the engine starts on the next while Python handles the last.
+                while len(queued) < (1 if result is None else 2):
+                    queued.append(self.worker.step(request_id))
+                step = await self.worker.outcome(queued.popleft())
                 result, more = json.loads(step["data_json"] or "null"), step["has_more"]
                 if step["is_error"]:
                     raise _refusal(result, self.worker.take_log())
                 yield result
         finally:
             self.worker.listener = None
+            for unread in queued:
+                unread.add_done_callback(wllama.disregard)
             if more:
                 self.worker.cancel(request_id)
 
