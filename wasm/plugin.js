@@ -9,7 +9,7 @@
  * @property {{module: string, dataBytes: number, dataAlignment: number, tableSize: number,
  *   types: Record<string, number>, slots: Record<string, number>}} kernels
  *
- * @typedef {{module: WebAssembly.Module, data: number}} Library The kernels, and their data's address.
+ * @typedef {{module: WebAssembly.Module, data: number}} Library The kernels and their data.
  * @typedef {Record<string, any>} Exports
  */
 

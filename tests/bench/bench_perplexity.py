@@ -9,6 +9,9 @@ from tests.support.models import Q4_0, Q8_0, model_path
 
 # The first tokens are a prompt and the rest are forced, so prefill and decode both count.
 _PERPLEXITY = """
+from llamatab.browser.assets import require
+
+await require("numpy")
 import numpy as np
 
 ids = (await {model}.tokenize({text!r}))[:{length}]

@@ -136,16 +136,16 @@ def test_products_of_odd_shapes_equal_numpy(engine, kind):
 
 
 @pytest.mark.parametrize("prefer_16_bit", [False, True])
-def test_q8_0_is_exact_at_both_ends_of_its_range(engine, prefer_16_bit):
+@pytest.mark.parametrize(("kind", "ends"), [(Type.Q8_0, (0x80, 0x7F)), (Type.Q4_0, (0, 0xFF))])
+def test_products_are_exact_at_both_ends_of_the_range(engine, prefer_16_bit, kind, ends):
     random = np.random.default_rng(0)
-    weights = random_weights(Type.Q8_0, (19, 160), random)
-    weights.reshape(19, 5, 34)[0, :, 2:] = 0x80  # -128, whose magnitude has eight bits
-    weights.reshape(19, 5, 34)[1, :, 2:] = 0x7F
+    weights = random_weights(kind, (19, 160), random)
+    weights.reshape(19, 5, -1)[:2, :, 2:] = np.reshape(ends, (2, 1, 1))
     columns = exact_columns(random, (11, 160))
     columns[0], columns[1] = -127, 127
     for part in (columns, columns[:2]):
-        actual = engine.multiply(Type.Q8_0, weights, part, prefer_16_bit=prefer_16_bit)
-        assert_product(actual, Type.Q8_0, weights, part)
+        actual = engine.multiply(kind, weights, part, prefer_16_bit=prefer_16_bit)
+        assert_product(actual, kind, weights, part)
 
 
 @pytest.mark.parametrize("kind", [Type.Q8_0, Type.Q4_0, Type.Q6_K], ids=lambda kind: kind.name)
