@@ -52,6 +52,7 @@ async def load(
     `source` is a bundled or stored model's name, a GGUF's URL, "hf:owner/repo[:quant]", picked
     files, "mlc:..." for web-llm or "server:URL". docs/options.md lists the options.
     """
+    _check_callback(on_progress)
     checked = check_load(options)
     defaults = checked.pop("request_defaults", {})
     return Model(await open_engine(source, checked, on_progress), defaults)
@@ -204,6 +205,9 @@ class Model:
         **given: Any,
     ) -> Any:
         options = self._options(given, "chat" if "messages" in inputs[0] else "completion")
+        _check_callback(on_progress)
+        if stream not in (True, False, None):
+            raise OptionError(f"stream is True or False, not {stream!r:.60}.")
         count, echo = options.pop("n", 1), options.pop("echo", False)
         label = options.pop("model", self.name)
         if echo and options.get("logprobs"):
@@ -339,6 +343,11 @@ class Model:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+def _check_callback(on_progress: object) -> None:
+    if on_progress is not None and not callable(on_progress):
+        raise OptionError(f"on_progress takes a function of a Progress, not {on_progress!r:.60}.")
 
 
 def _refuse_others(others: Mapping[str, object], call: str, known: str) -> None:

@@ -243,6 +243,9 @@ async def test_bad_prompts_are_explained():
     for prompt, problem in [([49152], "not a token id"), ("", "empty"), (None, "token ids")]:
         with pytest.raises(llamatab.OptionError, match=problem):
             await model.create_completion(prompt)
+    for name, value in {"stream": "no", "on_progress": 3}.items():
+        with pytest.raises(llamatab.OptionError, match=name):
+            await model.create_completion("a", **{name: value})
     with pytest.raises(llamatab.UnsupportedError, match="embeddings=True"):
         await model.create_embedding("text")
     assert "Paris" in await answer(model)
