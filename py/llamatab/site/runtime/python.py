@@ -96,7 +96,7 @@ def _lock_entry(wheel: Path) -> dict[str, Any]:
 
 
 def bundled_wheels() -> list[Path]:
-    return wheels("wheels", pins("browser", "browser-binary"))
+    return wheels("wheels", pins("browser", "browser-only"))
 
 
 def pyodide() -> Path:
