@@ -12,11 +12,13 @@ import urllib.request
 
 import pytest
 
+from llamatab.site.builder import system_prompt
 from llamatab.site.cache import cached, files_under
 from llamatab.site.cli import main
-from llamatab.site.config import parse_size
+from llamatab.site.config import SiteConfig, parse_size
 from llamatab.site.folder import RECORD
 from llamatab.site.runtime.checkout import ROOT
+from llamatab.site.sources import STARTER
 from tests.support.models import tiny_model
 
 FORMATS = ROOT / "tests/formats"
@@ -164,3 +166,16 @@ def test_serve_builds_a_site_and_stops_on_an_interrupt():
         finally:
             server.send_signal(signal.SIGINT)
     assert server.returncode == 130
+
+
+@pytest.mark.parametrize(
+    ("chosen", "first_model", "expected"),
+    [
+        (None, STARTER, "You are a helpful assistant."),
+        ("", STARTER, ""),
+        ("Be brief.", STARTER, "Be brief."),
+        (None, "another", ""),
+    ],
+)
+def test_only_the_starter_has_a_default_system_prompt(chosen, first_model, expected):
+    assert system_prompt(SiteConfig(system=chosen), [{"name": first_model}]) == expected

@@ -20,6 +20,8 @@ from llamatab.site.sources import STARTER, cache_dir, obtain
 from llamatab.store import shards
 
 LICENSES = "THIRD-PARTY-LICENSES.txt"
+# Under its template's own prompt, the starter often greets or apologises instead of answering.
+_STARTER_SYSTEM = "You are a helpful assistant."
 _FINISHED_RUNTIME = Path(__file__).with_name("web")
 
 
@@ -93,6 +95,12 @@ def _bundle(config: SiteConfig) -> tuple[list[dict[str, Any]], Files, str]:
     return entries, files, notes
 
 
+def system_prompt(config: SiteConfig, models: list[dict[str, Any]]) -> str:
+    if config.system is not None:
+        return config.system
+    return _STARTER_SYSTEM if models and models[0]["name"] == STARTER else ""
+
+
 def site_files(config: SiteConfig) -> Files:
     """Every file of the site by its path. Equal inputs give equal files."""
     settings = checked_settings(config.settings)
@@ -114,7 +122,7 @@ def site_files(config: SiteConfig) -> Files:
         {
             "format": 1,
             "title": config.title,
-            "system": config.system,
+            "system": system_prompt(config, bundled + links),
             "settings": settings,
             "processors": processors,
             "models": bundled + links,

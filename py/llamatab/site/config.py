@@ -17,7 +17,8 @@ _MAX_TEXT_BYTES = 1_000_000
 @dataclass(frozen=True, kw_only=True)
 class SiteConfig:
     title: str = "llamatab"
-    system: str = ""
+    system: str | None = None
+    """None means no system prompt, unless the site opens with the starter model."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Default request and load options."""
     models: tuple[str, ...] | None = None
