@@ -35,7 +35,7 @@ def main() -> None:
     missed = []
     with open_bench(quick=arguments.quick) as bench:
         print(f"{processor_name()}, {os.cpu_count()} cores, {bench.browser_name()}.")
-        print(f"Medians (lowest to highest) of {bench.rounds} alternating rounds.")
+        print(f"Medians (lowest to highest) of {bench.rounds} or more alternating rounds.")
         for topic in arguments.topics or TOPICS:
             module = importlib.import_module(f"tests.bench.bench_{topic}")
             print(f"\n## {topic}\n\n{HEADER}", flush=True)

@@ -73,9 +73,10 @@ def streaming(bench):
         app.configure(load={"n_ctx": 1024})
         app.ask(QUESTION, max_tokens=96 if bench.quick else 192, ignore_eos=True)
         ours, bare = bench.alternate(
-            partial(app.python, REPLY_IN_PAGE), partial(app.python, BARE_REPLY)
+            partial(app.python, REPLY_IN_PAGE), partial(app.python, BARE_REPLY), times=3
         )
-        yield Row(f"Decode in the page, {work}", "tokens/s", ours, "bare API", bare, at_least=0.95)
+        title = f"Decode in the page, {work}"
+        yield Row(title, "tokens/s", ours, "bare API", bare, at_least=0.95, paired=True)
 
 
 def start_up(bench):
@@ -104,7 +105,7 @@ def start_up(bench):
     ]
     for warm_up in contenders:
         warm_up()
-    bare, nothing, thousand = bench.alternate(*contenders)
+    bare, nothing, thousand = bench.alternate(*contenders, times=3)
     yield Row(
         "Warm start until history is usable", "ms", nothing, "bare Pyodide", bare, at_most=1.5
     )

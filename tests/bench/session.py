@@ -35,9 +35,9 @@ class Bench:
         """The library in a browser of its own, which `harness.page.context.close()` ends."""
         return Harness(self.launch(profile, args).pages[0], self.server)
 
-    def alternate(self, *contenders: Callable[[], object]) -> list[list]:
-        """Calls each in turn for `rounds` rounds, and returns each one's results."""
-        rounds = [[measure() for measure in contenders] for _ in range(self.rounds)]
+    def alternate(self, *contenders: Callable[[], object], times: int = 1) -> list[list]:
+        """Calls each in turn for `times` * `rounds` rounds, and returns each one's results."""
+        rounds = [[measure() for measure in contenders] for _ in range(times * self.rounds)]
         return [list(results) for results in zip(*rounds, strict=True)]
 
     def browser_name(self) -> str:
