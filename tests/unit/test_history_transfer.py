@@ -390,14 +390,20 @@ def test_settings_that_would_download_a_file_are_dropped_and_reported():
 
 async def test_one_chat_is_exported_with_only_the_code_that_it_uses():
     store, elsewhere = await history.open(), await history.open()
-    chat = store.new(settings={"processors": ["used"]})
+    chat = store.new(settings={"processors": ["steer"], "tools": ["add"]})
     await chat.save()
     await store.new().save()
-    for key in ("used", "unused"):
-        await store.put("processor", key, {"source": "pass"})
+    for kind in ("processor", "tool"):
+        for key in ("steer", "add", "unused"):
+            await store.put(kind, key, {"source": f"# {kind} {key}", "approved": True})
     data = b"".join([piece async for piece in history.export(store, chat_id=chat.id)])
-    assert (await history.import_file(elsewhere, data)).added == 1
-    assert list(await elsewhere.all("processor")) == ["used"]
+    result = await history.import_file(elsewhere, data)
+    assert (result.added, result.has_code) == (1, True)
+    assert (await elsewhere.load(chat.id)).settings == chat.settings
+    assert await elsewhere.records() == {
+        "processor": {"steer": {"source": "# processor steer", "approved": False}},
+        "tool": {"add": {"source": "# tool add", "approved": False}},
+    }
 
 
 async def test_an_import_never_replaces_a_record():

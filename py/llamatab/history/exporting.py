@@ -7,10 +7,11 @@ from typing import Any
 from ..conversation import Conversation, Message
 from ..errors import FormatError, OptionError
 from . import records
-from .code import holds_code
 from .storage import History
 
 SECRET_KIND = "secret"
+# By kind of record, the setting in which a chat lists the keys that it uses.
+_LISTED_IN = {"processor": "processors", "tool": "tools"}
 
 
 def _native_item(kind: str, fields: dict[str, Any]) -> str:
@@ -125,9 +126,8 @@ async def export(
     async def one(chat_id: str) -> AsyncIterator[str]:
         chat = await history.load(chat_id)
         yield style.write(chat)
-        named = [key for keys in chat.settings.values() if isinstance(keys, list) for key in keys]
         for record in await shareable():
-            if record["key"] in named and holds_code(record["value"]):
+            if _uses(chat, record["kind"], record["key"]):
                 yield _native_item("record", record)
 
     async def shareable() -> list[dict[str, Any]]:
@@ -145,6 +145,11 @@ async def export(
         yield _encode(separator + item)
         separator = style.between
     yield _encode(style.closing)
+
+
+def _uses(chat: Conversation, kind: str, key: str) -> bool:
+    listed = chat.settings.get(_LISTED_IN[kind]) if kind in _LISTED_IN else None
+    return isinstance(listed, list) and key in listed
 
 
 def _format(name: str) -> Format:
