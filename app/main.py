@@ -95,10 +95,10 @@ async def _handle(event: dict[str, Any], files: list[Any]) -> None:
 
 
 def _escape() -> None:
-    if state.drawer:
-        screens.toggle_drawer(Event())
-    elif state.panel:
+    if state.panel and not state.drawer:  # First, because a panel may hide the sidebar.
         screens.open_panel(None)
+    elif not sidebar.close_open_menu() and state.drawer:
+        screens.toggle_drawer(Event())
 
 
 def _restarted() -> None:

@@ -168,6 +168,13 @@ def _close_menu(_event: Event, chat_id: str) -> None:
     ui.focus(f"chat-{chat_id}-link")
 
 
+def close_open_menu() -> bool:
+    """For an Escape from outside the menu, which opens without taking the focus."""
+    if chat_id := _sidebar.menu:
+        _close_menu(Event(), chat_id)
+    return chat_id is not None
+
+
 def _start_renaming(_event: Event, chat_id: str) -> None:
     _sidebar.renaming = chat_id
     ui.command("focus", id="title", select=True)

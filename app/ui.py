@@ -122,11 +122,6 @@ def forget_shown() -> None:
     _page.shown.clear()
 
 
-def patch(markup: Html) -> None:
-    """Morph the one element with this markup's id, without a redraw."""
-    command("patch", html=markup)
-
-
 def focus(element_id: str) -> None:
     command("focus", id=element_id)
 

@@ -1,5 +1,6 @@
 """The pieces that every screen is made of, so that all of them look and behave alike."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from .html import Child, Html, h
@@ -41,10 +42,10 @@ def icon_button(
     )
 
 
-def file_button(label: str, on_files: object, *, accept: str = "", multiple: bool = True) -> Html:
+def file_button(label: str, on_files: object, *, accept: str = "") -> Html:
     """Opens the file picker. The action finds the choice in `event.files`."""
     picker = h.input(
-        type="file", class_="sr-only", accept=accept or None, multiple=multiple, on_change=on_files
+        type="file", class_="sr-only", accept=accept or None, multiple=True, on_change=on_files
     )
     return h.label(icon("upload"), label, picker, class_="button plain")
 
@@ -58,10 +59,8 @@ def field(label: Child, control: Html, hint: Child = None, *, error: str | None 
     )
 
 
-def switch(label: Child, checked: bool, on_change: object, **attributes: object) -> Html:
-    box = h.input(
-        type="checkbox", role="switch", checked=checked, on_change=on_change, **attributes
-    )
+def switch(label: Child, checked: bool, on_change: object) -> Html:
+    box = h.input(type="checkbox", role="switch", checked=checked, on_change=on_change)
     return h.label(box, h.span(label), class_="switch")
 
 
@@ -85,6 +84,11 @@ def progress(label: str, fraction: float) -> Html:
 
 def section(title: str, *children: Child, hint: Child = None) -> Html:
     return h.section(h.h2(title), hint and h.p(hint, class_="hint"), children, class_="section")
+
+
+def facts(rows: Iterable[tuple[Child, Child]]) -> Html:
+    """Names beside their values. A row without a value is left out."""
+    return h.dl(([h.dt(name), h.dd(value)] for name, value in rows if value), class_="facts")
 
 
 def empty(title: str, advice: Child, *buttons: Child) -> Html:

@@ -10,7 +10,7 @@ from .. import session
 from ..actions import Event
 from ..html import Child, Html, h, join
 from ..state import state
-from ..widgets import badge, button, notice, section, size
+from ..widgets import badge, button, facts, notice, section, size
 from . import mlc, server
 
 if TYPE_CHECKING:
@@ -40,12 +40,6 @@ def view() -> Html:
     )
 
 
-def _facts(rows: dict[str, Child]) -> Html:
-    return h.dl(
-        [[h.dt(name), h.dd(value)] for name, value in rows.items() if value], class_="facts"
-    )
-
-
 def _in_use(model: Model | None) -> Child:
     if state.loading:
         return h.p(f"Loading {state.loading.source}…", class_="muted")
@@ -64,7 +58,7 @@ def _in_use(model: Model | None) -> Child:
         "Your text": "Stays on this device" if model.capabilities.local else "Leaves this device",
     }
     return [
-        _facts(rows),
+        facts(rows.items()),
         [notice(text, tone="warn") for text in model.notices],
         h.div(button("Unload", _unload, disabled=state.busy)),
     ]
@@ -85,14 +79,12 @@ def _support() -> Html:
             "16-bit floats in shaders": _has(adapter.f16),
             "Largest GPU buffer": size(adapter.max_binding_size),
         }
-    return _facts(
-        rows
-        | {
-            "CPU threads": f"Up to {features.cores}" if features.isolated else threads,
-            "JSPI": _has(features.jspi),
-            "64-bit memory": _has(features.memory64),
-        }
-    )
+    rows |= {
+        "CPU threads": f"Up to {features.cores}" if features.isolated else threads,
+        "JSPI": _has(features.jspi),
+        "64-bit memory": _has(features.memory64),
+    }
+    return facts(rows.items())
 
 
 def _has(present: bool) -> Html:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from llamatab.errors import LlamatabError
 from llamatab.processors import Ids, Scores, Trace
 
-from .. import chat, conversations, session, thread, ui
+from .. import chat, conversations, records, session, thread, ui
 from ..actions import Event
 from ..state import state
 from . import jobs, shelf
@@ -143,7 +143,7 @@ async def compare(_event: Event, message_id: str) -> None:
     await shelf.load()
     if not shelf.switched_on(conversation):
         raise LlamatabError("No processor is on in this chat. Open Processors and switch one on.")
-    seed = conversation.settings.get("options", {}).get("seed", -1)
+    seed = records.table(conversation.settings, "options").get("seed", -1)
     if not isinstance(seed, int) or seed < 0:
         seed = int.from_bytes(os.urandom(2))
     shared = {"id": os.urandom(6).hex(), "seed": seed}

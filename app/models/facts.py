@@ -2,8 +2,8 @@
 
 from llamatab.store import ModelInfo
 
-from ..html import Html, h
-from ..widgets import size
+from ..html import Html
+from ..widgets import facts, size
 
 _KINDS = {"model": "", "projector": "Projector", "lora": "LoRA adapter"}
 
@@ -31,4 +31,4 @@ def table(info: ModelInfo) -> Html:
         "Memory": f"About {size(info.estimate_memory())}",
         "Licence": info.license or "Not stated in the file",
     }
-    return h.dl(([h.dt(name), h.dd(text)] for name, text in rows.items() if text), class_="facts")
+    return facts(rows.items())

@@ -6,7 +6,7 @@ from llamatab import store
 from llamatab.errors import OptionError
 from llamatab.options import check_load
 
-from .. import ui
+from .. import records, ui
 from ..actions import Event, call
 from ..html import Child, Html, h
 from ..state import state
@@ -30,8 +30,9 @@ async def load() -> None:
 
 
 async def _save(event: Event, name: str) -> None:
-    record = await state.history.get(_KIND, name, {})
-    options = {key: value for key, value in record.get("load", {}).items() if key not in event.form}
+    record: dict[str, Any] = await records.read(_KIND, name, {})
+    kept = records.table(record, "load")
+    options = {key: value for key, value in kept.items() if key not in event.form}
     for key, text in event.form.items():
         if text := text.strip():
             options[key] = _whole_number(key, text) if key in _NUMBERS else text
@@ -52,7 +53,7 @@ def _whole_number(key: str, text: str) -> int:
 
 
 def form(entry: store.StoredModel, others: list[store.StoredModel]) -> Html:
-    options = _records.get(entry.name, {}).get("load", {})
+    options = records.table(records.table(_records, entry.name), "load")
     return h.form(
         h.div(
             field("Device", _select("device", _DEVICES, options.get("device", ""))),

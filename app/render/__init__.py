@@ -1,7 +1,6 @@
 """Messages as HTML, and files as attachments. The libraries behind both load on first need."""
 
-from .code import code_block
 from .files import attachment, check_size
 from .text import Stream, markdown, prepare
 
-__all__ = ["Stream", "attachment", "check_size", "code_block", "markdown", "prepare"]
+__all__ = ["Stream", "attachment", "check_size", "markdown", "prepare"]

@@ -53,10 +53,7 @@ def _outcome(command: CommandLine) -> Html:
         bool(command.set_aside)
         and [
             h.p("These have no effect in a browser:"),
-            h.dl(
-                [[h.dt(h.code(flag)), h.dd(reason)] for flag, reason in command.set_aside],
-                class_="facts",
-            ),
+            widgets.facts((h.code(flag), reason) for flag, reason in command.set_aside),
         ],
         class_="card stack small",
         role="status",

@@ -5,6 +5,7 @@ from typing import Any
 
 from llamatab.options import LOAD_OPTIONS, REQUEST_OPTIONS, Option, check_load, check_request
 
+from .. import records
 from ..state import state
 
 Json = dict[str, Any]
@@ -18,8 +19,7 @@ def stored(key: str) -> Json:
     """The chat's "load" or "options", under the table's names where a publisher used others."""
     table = LOAD_OPTIONS if key == "load" else REQUEST_OPTIONS
     names = {alias: option.name for option in table.values() for alias in option.aliases.split()}
-    found = state.conversation.settings.get(key)
-    given: Json = found if isinstance(found, dict) else {}
+    given = records.table(state.conversation.settings, key)
     return {names.get(name, name): value for name, value in given.items()}
 
 

@@ -37,10 +37,6 @@ const commands = {
     const element = find(id);
     if (element) reconcile(element, items);
   },
-  patch({ html }) {
-    const element = find(parse(html).id);
-    if (element) morph(element, html, "outerHTML");
-  },
   attributes({ id, attributes }) {
     for (const [name, value] of Object.entries(attributes)) {
       if (value === null) find(id)?.removeAttribute(name);

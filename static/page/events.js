@@ -109,7 +109,6 @@ export function forwardEvents(python) {
   });
 
   document.addEventListener("input", forward);
-  document.addEventListener("focusin", forward);
   document.addEventListener("paste", (event) => {
     // Office programs put a picture of the copied text beside it; the text is what was meant.
     if (!event.clipboardData?.getData("text/plain")) forwardFiles(event, event.clipboardData);

@@ -5,15 +5,18 @@ import json
 import signal
 from dataclasses import dataclass
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app import actions, interpreter, ui
+from app import actions, interpreter, main, sidebar, ui
 from app.actions import Event, call
 from app.html import Html, h, join
+from app.models import settings as model_settings
+from app.state import state
 from app.tools.examples.calculator import calculate
 from llamatab.errors import ModelError
 
@@ -96,6 +99,23 @@ async def test_a_failed_task_becomes_one_toast(sent):
     assert [(toast.text, toast.tone) for toast in ui.toasts] == [
         ("It is missing. Add it.", "error")
     ]
+
+
+async def test_escape_closes_a_chats_menu_before_the_drawer(sent, monkeypatch):
+    monkeypatch.setattr(sidebar._sidebar, "menu", "a-chat")
+    monkeypatch.setattr(state, "drawer", True)
+    main._escape()
+    assert (sidebar._sidebar.menu, state.drawer) == (None, True)
+    main._escape()
+    assert not state.drawer
+
+
+@pytest.mark.parametrize("record", ["junk", {"load": 7}])
+def test_an_imported_model_record_of_another_shape_gives_an_empty_form(record, monkeypatch):
+    model = SimpleNamespace(name="m")
+    empty = model_settings.form(model, [])
+    monkeypatch.setitem(model_settings._records, "m", record)
+    assert model_settings.form(model, []) == empty
 
 
 @pytest.mark.parametrize(
