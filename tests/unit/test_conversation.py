@@ -258,3 +258,21 @@ def test_restore_makes_a_tree_of_cycles_and_orphans(parents):
         for i, parent in enumerate(parents)
     )
     assert len(list(chat)) == len(parents)
+
+
+async def test_a_failed_resume_keeps_the_tool_calls():
+    chat = Conversation()
+    chat.add("user", "q")
+    reply = chat.add("assistant", tool_calls=(CALL,))
+    with pytest.raises(EngineError):
+        await text_of(chat.resume(ScriptedModel([EngineError("gone")])))
+    assert (chat.leaf, chat.path[-1].tool_calls) == (reply.id, (CALL,))
+
+
+@pytest.mark.parametrize("message_id", ["", "first"])
+def test_an_empty_or_taken_id_is_refused(message_id):
+    chat = Conversation()
+    chat.add("user", "q", id="first")
+    with pytest.raises(OptionError, match="empty or taken"):
+        chat.add("assistant", "a", id=message_id)
+    assert texts(chat) == ["q"]

@@ -189,3 +189,26 @@ async def test_without_indexeddb_the_history_says_that_it_will_not_last():
     opened = await history.open()
     assert not opened.persistent
     assert "memory" in opened.notice
+
+
+@pytest.mark.parametrize("record", ['{"role":"user","version":1}', '{"id":"m","version":1}'])
+async def test_a_chat_with_a_malformed_message_can_be_deleted(tab, database, record):
+    chat = await stored_chat(tab, "q")
+    database.values[f"message/{chat.id}/{chat.leaf}"] = record
+    with pytest.raises(FormatError, match="is missing"):
+        await tab.load(chat.id)
+    await tab.delete(chat.id)
+    assert database.values == {}
+
+
+@pytest.mark.parametrize("name", ["", "/"])
+async def test_an_empty_id_kind_or_key_matches_nothing_else(tab, database, name):
+    await stored_chat(tab, "q")
+    await tab.put("draft", "a", 1)
+    before = dict(database.values)
+    for attempt in (tab.delete(name), tab.remove(name, "a"), tab.remove(name, ""), tab.all(name)):
+        with pytest.raises((FormatError, StorageError)):
+            await attempt
+    assert await tab.get("draft", name) is None
+    await tab.remove("draft", name)
+    assert database.values == before

@@ -440,3 +440,13 @@ def test_markdown_export():
     )
     with pytest.raises(OptionError, match="llamatab, markdown, openai"):
         write_export(chat, "pdf")
+
+
+async def test_a_message_with_an_empty_id_does_not_spoil_its_chat_or_the_next_backup():
+    messages = [{"id": name, "role": "user", "text": "q"} for name in ("", "kept")]
+    data = {"format": "llamatab", "version": 1, "id": "a", "messages": messages}
+    store = await history.open()
+    result = await history.import_file(store, json.dumps(data).encode())
+    assert list(map(str, result.problems)) == ["line 1, message 1: its id is empty."]
+    (chat,) = read_export(await exported(store))
+    assert [message.id for message in chat] == ["kept"]

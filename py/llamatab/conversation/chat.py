@@ -231,11 +231,13 @@ class Conversation(Tree):
         notify = on_update or (lambda reply: None)
         selected = self.leaf
         reply: Message | None = None
+        calls: tuple[Json, ...] = ()
         await self._save_quietly()
         saving: asyncio.Future[None] | None = None
         try:
             messages, window = await self._prepare(model, last, options)
             reply = self[last] if resume and last else self.add("assistant", parent=last)
+            calls = reply.tool_calls  # A resumed reply writes its calls anew.
             meta = {key: value for key, value in reply.meta.items() if key != "error"}
             meta |= {"model": model.name, "device": model.device, "context": asdict(window)}
             notify(reply := self.update(reply.id, status="streaming", meta=meta, tool_calls=()))
@@ -264,19 +266,18 @@ class Conversation(Tree):
         finally:
             if reply and reply.id in self:
                 self.annotate(reply.id, device=model.device)  # A failing GPU may have been left.
-                notify(self._settle(reply.id, selected))
+                notify(self._settle(reply.id, selected, calls))
             await asyncio.shield(self.save())
 
-    def _settle(self, reply_id: str, selected: str | None) -> Message:
+    def _settle(self, reply_id: str, selected: str | None, calls: tuple[Json, ...]) -> Message:
         """Close a reply. One that ended early with nothing in it leaves no trace."""
         reply = self[reply_id]
         if reply.status == "streaming":
             reply = self.update(reply_id, status="stopped")
-        if (
-            reply.empty
-            and reply.status in ("stopped", "error")
-            and not self._children.get(reply_id)
-        ):
+        ended_early = reply.status in ("stopped", "error")
+        if ended_early and calls and not reply.tool_calls:
+            reply = self.update(reply_id, tool_calls=calls)
+        if ended_early and reply.empty and not self._children.get(reply_id):
             was_selected = self.leaf == reply_id
             self.remove(reply_id)
             if was_selected and selected is not None and selected in self:

@@ -91,6 +91,8 @@ class Tree:
         self.leaf = self._newest_leaf(leaf if leaf in self._nodes else None)
 
     def _attach(self, message: Message) -> Message:
+        if not message.id or message.id in self._nodes:
+            raise OptionError(f"The id {message.id!r} is empty or taken. Leave it out to get one.")
         # Browsers round their clocks, and `created` must order the versions of a message.
         if self._nodes:
             latest = next(reversed(self._nodes.values())).created

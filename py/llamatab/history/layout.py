@@ -47,8 +47,14 @@ class Snapshot:
     def read(cls, *stored: Sequence[str]) -> "Snapshot":
         """From the values of `selectors`."""
         summary, state, messages, extras = ([decode(value) for value in part] for part in stored)
-        extra = {record["id"]: record for record in extras}
-        nodes = [records.read_message(m | extra.get(m["id"], {})) for m in messages]
+        try:
+            extra = {records.field(record, "id", str): record for record in extras}
+            nodes = [
+                records.read_message(m | extra.get(records.field(m, "id", str), {}))
+                for m in messages
+            ]
+        except FormatError as error:
+            raise DamagedError(str(error)) from None
         header = {key: value for part in summary + state for key, value in part.items()}
         return cls(header, {node.id: node for node in nodes})
 

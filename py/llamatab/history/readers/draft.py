@@ -34,6 +34,8 @@ class Draft:
             self.report(f"message {number}", str(error))
 
     def link(self, node: str, parent: str | None) -> None:
+        if not node:
+            raise FormatError("its id is empty")
         if node in self.parents:
             raise FormatError(f"its id {node[:40]!r} is that of an earlier message")
         self.parents[node] = parent
