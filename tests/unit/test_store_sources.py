@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llamatab.store import hub
+from llamatab.store import hub, resolve, shards
 from llamatab.store.catalogue import CATALOGUE
 from llamatab.store.hub import Reference
 from llamatab.store.jobs import Speed
@@ -79,3 +79,11 @@ def test_speed_follows_the_last_seconds_and_falls_in_a_stall():
         speed.add(second, 1000 * min(second, 10) + 10 * max(second - 10, 0))
     assert speed.at(20) == 10
     assert speed.at(80) < 1
+
+
+def test_no_source_leaves_a_model_without_a_name():
+    assert shards.stem(".gguf") == shards.stem("-00001-of-00002.gguf") == "model"
+    parts = [{"path": "m.gguf", "size": 1, "sha256": "0"}]
+    files = [{"name": "m.gguf", "role": "model", "parts": parts}]
+    manifest = {"format": 1, "name": "", "files": files}
+    assert resolve.parse_manifest(f"{MIRROR}/manifest.json", manifest).name == "model"

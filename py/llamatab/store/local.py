@@ -78,7 +78,7 @@ async def arrange(platform: Platform, blobs: Sequence[Blob]) -> tuple[ModelInfo,
         members += [Member(file.name, role, file.blob) for file in files]
     if len({member.name for member in members}) < len(members):
         raise ModelError("Two of these files have the same name. Give each file once.")
-    name = shards.stem(main[0].name) or "model"
+    name = shards.stem(main[0].name)
     return describe(name, [file.header for file in main], sum(map(_size, sets))), members
 
 

@@ -90,7 +90,7 @@ async def _plan_address(platform: Platform, web: Web, source: str) -> Record:
         if isinstance(size, BaseException):
             raise size
         files.append(single(file_name(shard_url) or "model.gguf", "model", shard_url, size))
-    return Record(shards.stem(files[0].name) or "model", urls[0], [], files)
+    return Record(shards.stem(files[0].name), urls[0], [], files)
 
 
 async def _plan_manifest(web: Web, url: str) -> Record:
@@ -115,7 +115,8 @@ def parse_manifest(url: str, manifest: Any) -> Record:
         ]
         if files[0].role != "model" or not all(file.parts for file in files):
             raise ValueError
-        return Record(str(manifest["name"]), url, [], files)
+        # An empty name would make the record's key the prefix of every model's.
+        return Record(str(manifest["name"]) or "model", url, [], files)
     except (LookupError, TypeError, ValueError):
         raise ModelError(
             f"{shown(url)} is not a llamatab manifest. Give the address of a .gguf file."

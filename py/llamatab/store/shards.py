@@ -31,9 +31,9 @@ def length(pieces: Sequence[Piece]) -> int:
 
 
 def stem(file_name: str) -> str:
-    """The model's name: the file's, without its shard number and `.gguf`."""
+    """The model's name: the file's, without its shard number and `.gguf`. Never empty."""
     match = _SHARD_NAME.fullmatch(file_name)
-    return match[1] if match else re.sub(r"(?i)\.gguf$", "", file_name)
+    return (match[1] if match else re.sub(r"(?i)\.gguf$", "", file_name)) or "model"
 
 
 def shard_names(model: str, count: int) -> list[str]:

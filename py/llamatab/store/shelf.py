@@ -45,8 +45,8 @@ class Shelf:
     async def put(self, record: Record) -> None:
         await self._database.change([], lambda: {_key(record.name): record.to_json()})
 
-    async def claim(self, plan: Record, reserved: Collection[str]) -> str:
-        """The name for a plan's files: the one they have, or else a free one, now taken."""
+    async def claim(self, plan: Record, reserved: Collection[str]) -> None:
+        """Name a plan as its files are already named, or else take a free name for it."""
         wanted = plan.name
 
         def decide(texts: list[str]) -> dict[str, str]:
@@ -61,7 +61,6 @@ class Shelf:
             return {_key(plan.name): plan.to_json()}
 
         await self._database.change(["model/"], decide)
-        return plan.name
 
     async def remove(self, record: Record) -> None:
         # Files first: if the tab closes between the two, the record still shows in the list.
