@@ -77,9 +77,8 @@ class Hub:
         listed = []
         for name, content in files.items():
             self.put(f"{repo}/resolve/main/{name}", content)
-            listed.append(
-                {"rfilename": name, "lfs": {"sha256": hashlib.sha256(content).hexdigest()}}
-            )
+            lfs = {"sha256": hashlib.sha256(content).hexdigest()}
+            listed.append({"rfilename": name, "size": len(content), "lfs": lfs})
         card = {"siblings": listed, "tags": ["license:mit"]}
         self.put(f"api/models/{repo}", json.dumps(card).encode())
 
@@ -125,6 +124,11 @@ def test_a_repository_gives_the_named_or_a_sensible_quantization(hub):
         obtain("hf:o/m:F16")
     hub.requests.clear()
     assert obtain("o/m").name == "m-Q4_K_M.gguf" and hub.requests == []
+
+
+def test_without_a_usual_quantization_the_smallest_is_taken_as_in_a_browser(hub):
+    hub.publish("o/m", {"m-BF16.gguf": b"GGUF, and large", "m-Q5_K_M.gguf": b"GGUF"})
+    assert obtain("o/m").name == "m-Q5_K_M.gguf"
 
 
 def test_the_starter_is_the_publishers_file_where_there_is_one(hub):

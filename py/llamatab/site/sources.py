@@ -14,7 +14,7 @@ import sys
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterable
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -43,6 +43,7 @@ _TIMEOUT_SECONDS = int(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "60"))
 class _Listing:
     files: dict[str, str | None]
     """Each path, with its SHA-256 where the hub gives one."""
+    sizes: dict[str, int]
     license: str | None
 
 
@@ -114,7 +115,7 @@ def _from_repository(repo: str, quantization: str | None) -> Path:
     if cached := _cached(repo, quantization):
         return cached
     listing = _list_repository(repo)
-    if ggufs := _model_files(listing.files):
+    if ggufs := _model_sizes(listing.sizes):
         names = siblings(_choose(repo, ggufs, quantization))
         path = _checked([hub_file(repo, name, listing.files.get(name)) for name in names])
     else:
@@ -142,14 +143,19 @@ def _convert(repo: str, listing: _Listing, quantization: str) -> Path:
     return convert(folder, out, quantization=quantization, name=title, license=listing.license)
 
 
-def _model_files(names: Iterable[str]) -> list[str]:
-    ggufs = (name for name in names if name.lower().endswith(".gguf"))
-    return sorted({siblings(name)[0] for name in ggufs if not _COMPANION.search(name)})
+def _model_sizes(files: dict[str, int]) -> dict[str, int]:
+    """Each model's whole size, by the path of its first shard."""
+    sizes: Counter[str] = Counter()
+    for name, size in files.items():
+        if name.lower().endswith(".gguf") and not _COMPANION.search(name):
+            sizes[siblings(name)[0]] += size
+    return sizes
 
 
-def _choose(repo: str, names: list[str], quantization: str | None) -> str:
+def _choose(repo: str, sizes: dict[str, int], quantization: str | None) -> str:
     """The file that a browser would take for the same source."""
-    offered = [hub.Variant(repo, hub.quantization_of(name), name, size=0) for name in names]
+    names = sorted(sizes, key=lambda name: (sizes[name], name))
+    offered = [hub.Variant(repo, hub.quantization_of(name), name, sizes[name]) for name in names]
     return hub.choose(hub.Reference(repo, quantization or ""), offered).path
 
 
@@ -159,10 +165,11 @@ def _list_repository(repo: str) -> _Listing:
         with _open(url) as response:
             card = json.load(response)
         files = {f["rfilename"]: (f.get("lfs") or {}).get("sha256") for f in card["siblings"]}
+        sizes = {f["rfilename"]: int(f.get("size") or 0) for f in card["siblings"]}
     except (OSError, ValueError, KeyError, TypeError, http.client.HTTPException):
         raise ModelError(f"{url} did not answer with a list of files. Try again.") from None
     licenses = [tag.partition(":")[2] for tag in card.get("tags", []) if tag.startswith("license:")]
-    return _Listing(files, licenses[0] if licenses else None)
+    return _Listing(files, sizes, licenses[0] if licenses else None)
 
 
 def _hub() -> str:
