@@ -5,15 +5,15 @@ import { loadPyodide } from "pyodide";
 
 const { stdlib, folder } = JSON.parse(readFileSync(0, "utf8"));
 const pyodide = await loadPyodide({ stdLibURL: stdlib, env: { PYTHONHASHSEED: "0" } });
-pyodide.mountNodeFS("/work", folder);
+pyodide.mountNodeFS("/sources", folder);
 pyodide.runPython(`
 import json, py_compile
 
-for line in open("/work/jobs"):
+for line in open("/sources/jobs"):
     source, shown = json.loads(line)
     py_compile.compile(
-        f"/work/{source}",
-        f"/work/{source}c",
+        f"/sources/{source}",
+        f"/sources/{source}c",
         shown,
         invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,
     )
