@@ -86,6 +86,25 @@ def test_closing_phrase():
     assert run(p.ClosingPhrase(toy.VOCAB, " off!", within=2)).text == "The cat off!"
 
 
+def test_closing_phrase_keeps_its_place_through_a_rewind():
+    class SecondThoughts:
+        unsettled, accepted = 1, 0
+
+        def __call__(self, input_ids, scores):
+            return scores
+
+        def accept(self, token):
+            self.accepted += 1
+            if self.accepted == self.at:
+                raise p.Rewind(1)
+
+    plain = run(p.ClosingPhrase(toy.VOCAB, " off! off!")).text
+    for at in range(1, 12):
+        doubter = SecondThoughts()
+        doubter.at = at
+        assert run(p.ClosingPhrase(toy.VOCAB, " off! off!"), doubter).text == plain
+
+
 def test_favour_prompt():
     favour = p.FavourPrompt(vocab(" cat", " dog", "user", "."), boost=2)
     assert after(favour, [2], [1] * 5, prompt=[0, 3, 1, 1, 4]) == [1, 3, 1, 1, 1]

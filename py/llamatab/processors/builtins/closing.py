@@ -19,21 +19,28 @@ class ClosingPhrase:
         self.reset()
 
     def reset(self) -> None:
-        self.written = 0
-        self.rest: bytes | None = None  # what is left of the phrase, once it has begun
+        self.reply: list[int] = []
+        self.start: int | None = None  # where in the reply the phrase begins
 
     def accept(self, token: int) -> None:
-        self.written += 1
-        if self.rest:
-            self.rest = self.rest.removeprefix(self.vocab.piece(token))
+        self.reply.append(token)
+
+    def rewind(self, count: int) -> None:
+        # Accepting the tokens again would not tell where the phrase began.
+        del self.reply[-count:]
+        if self.start is not None and self.start >= len(self.reply):
+            self.start = None
 
     def __call__(self, input_ids: Ids, scores: Scores) -> Scores:
-        if self.rest is None:
-            if scores.argmax() not in self.ends and self.written < self.within:
+        if self.start is None:
+            if scores.argmax() not in self.ends and len(self.reply) < self.within:
                 scores[self.ends] = -np.inf
                 return scores
-            self.rest = self.phrase
-        fitting = [piece for piece in self.tokens if self.rest.startswith(piece)]
+            self.start = len(self.reply)
+        rest = self.phrase
+        for token in self.reply[self.start :]:
+            rest = rest.removeprefix(self.vocab.piece(token))
+        fitting = [piece for piece in self.tokens if rest.startswith(piece)]
         forced = self.tokens[max(fitting, key=len)] if fitting else self.ends[0]
         scores[:] = -np.inf
         scores[forced] = 0.0
