@@ -110,6 +110,7 @@ class Runner:
                 finish, tokens = None, 0
                 async with aclosing(await self._events(request, steering)) as events:
                     while finish is None and self.cancellations == cancellations:
+                        self._check_open()
                         event = await anext(events)
                         if isinstance(event, Finish):
                             finish = event

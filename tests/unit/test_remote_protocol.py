@@ -12,6 +12,7 @@ from llamatab import ContextOverflowError, EngineError, Model, OptionError, Unsu
 from llamatab.engines.remote.client import Client, api_url
 from llamatab.engines.remote.engine import Remote
 from llamatab.engines.remote.events import MAX_EVENT_BYTES, EventReader
+from llamatab.errors import LlamatabError
 
 HELLO = [{"role": "user", "content": "Hello"}]
 KEY = "sk-only-for-this-test"
@@ -158,6 +159,41 @@ async def test_each_fault_is_put_into_words_without_the_key(answer, kind, messag
         await model.create_chat_completion(HELLO)
     assert KEY not in str(caught.value)
     assert (await model.create_chat_completion(HELLO))["choices"][0]["message"]["content"] == "Fine"
+
+
+async def test_tool_calls_without_an_index_are_told_apart_by_their_ids():
+    fragments = [
+        {"id": "a", "function": {"name": "first", "arguments": "{"}},
+        {"function": {"arguments": "}"}},
+        {"id": "b", "function": {"name": "second", "arguments": "{}"}},
+    ]
+    model, _ = await connect(events(*(delta(tool_calls=[f]) for f in fragments), delta("stop")))
+    calls = (await model.create_chat_completion(HELLO))["choices"][0]["message"]["tool_calls"]
+    assert [(call["id"], *call["function"].values()) for call in calls] == [
+        ("a", "first", "{}"),
+        ("b", "second", "{}"),
+    ]
+
+
+async def test_llama_servers_probabilities_after_sampling_become_logprobs():
+    sure = {"id": 5, "token": "a", "bytes": [97], "prob": 1.0}
+    logprobs = {"content": [sure | {"top_probs": [sure]}]}
+    answer = events({"choices": [{"text": "a", "logprobs": logprobs, "finish_reason": "stop"}]})
+    model, _ = await connect(Answer("{}"), answer, owner="llamacpp")
+    reply = await model.create_completion("Hi", logprobs=1, post_sampling_probs=True)
+    assert reply["choices"][0]["logprobs"]["top_logprobs"] == [{"a": 0.0}]
+
+
+async def test_closing_the_model_ends_the_reply_under_way():
+    class Closing(Answer):
+        async def read(self):
+            await model.close()
+            return await super().read()
+
+    body = "".join(f"data: {json.dumps(each)}\n\n" for each in (delta(content="a"), delta("stop")))
+    model, _ = await connect(Closing(body))
+    with pytest.raises(LlamatabError, match="is closed"):
+        await model.create_chat_completion(HELLO)
 
 
 async def test_a_server_without_a_list_needs_a_model_name():

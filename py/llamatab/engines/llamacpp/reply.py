@@ -123,17 +123,17 @@ def _delta(choices: list[Json], tokens: list[int], alternatives: int) -> Delta:
         content="".join(part.get("content") or "" for part in parts),
         reasoning="".join(part.get("reasoning_content") or "" for part in parts),
         tool_calls=tuple(calls),
-        logprobs=tuple(_logprob(entry, alternatives) for entry in logprobs),
+        logprobs=tuple(openai_logprob(entry, alternatives) for entry in logprobs),
         tokens=tokens,
     )
 
 
-def _logprob(entry: Json, alternatives: int | None) -> Json:
+def openai_logprob(entry: Json, alternatives: int | None) -> Json:
     """An entry in OpenAI's shape. After sampling, the server gives plain probabilities."""
     value = math.log(entry["prob"]) if entry.get("prob") else entry.get("logprob")
     shaped = {name: entry[name] for name in ("id", "token", "bytes")}
     shaped["logprob"] = _IMPOSSIBLE if value is None else max(value, _IMPOSSIBLE)
     if alternatives is not None:
         others = entry.get("top_logprobs") or entry.get("top_probs") or []
-        shaped["top_logprobs"] = [_logprob(other, None) for other in others[:alternatives]]
+        shaped["top_logprobs"] = [openai_logprob(other, None) for other in others[:alternatives]]
     return shaped

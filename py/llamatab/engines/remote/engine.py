@@ -14,9 +14,10 @@ from ...errors import EngineError, ModelError, UnsupportedError
 from ...progress import Progress
 from ...store.info import ModelInfo
 from ...vocab import Vocab
+from ..llamacpp.reply import openai_logprob
 from ..protocol import Capabilities, Delta, Device, Finish, FinishReason, Hook, Json, Request
 from .client import Client, NotFoundError
-from .dialects import OPTIONS, body_for, dialect_of
+from .dialects import OPTIONS, Dialect, body_for, dialect_of
 
 _ASSUMED_CONTEXT = 8192
 _BYTES_PER_TOKEN = 3  # on the low side for prose, so that a trimmed history does fit
@@ -82,7 +83,7 @@ class Remote:
     ) -> AsyncGenerator[Progress | Delta | Finish, None]:
         path = "completions" if request.messages is None else "chat/completions"
         body = body_for(request, self._dialect) | {"model": self._model}
-        reply = _Reply()
+        reply = _Reply(self._dialect, request.options.get("top_logprobs", 0))
         async with aclosing(self._client.stream(f"{self._client.url}/{path}", body)) as chunks:
             async for chunk in chunks:
                 try:
@@ -134,8 +135,11 @@ class Remote:
 class _Reply:
     """Reads a stream's chunks, and keeps what they say about the whole reply."""
 
-    def __init__(self) -> None:
+    def __init__(self, dialect: Dialect, alternatives: int) -> None:
         self.reason: FinishReason | None = None
+        self._dialect = dialect
+        self._alternatives = alternatives
+        self._call_ids: list[object] = []
         self._usage: Json = {}
         self._timings: Json = {}
         self._deltas = 0
@@ -148,11 +152,14 @@ class _Reply:
         if reason := choice.get("finish_reason"):
             self.reason = _REASONS.get(reason, "stop")
         part = choice.get("delta") or {"content": choice.get("text")}
+        logprobs = _logprobs(choice.get("logprobs") or {})
+        if self._dialect == "llama-server":
+            logprobs = tuple(openai_logprob(entry, self._alternatives) for entry in logprobs)
         delta = Delta(
             content="".join(part.get("content") or part.get("refusal") or ""),
             reasoning="".join(part.get("reasoning_content") or part.get("reasoning") or ""),
-            tool_calls=tuple(part.get("tool_calls") or ()),
-            logprobs=_logprobs(choice.get("logprobs") or {}),
+            tool_calls=tuple(map(self._numbered, part.get("tool_calls") or ())),
+            logprobs=logprobs,
         )
         if delta == Delta():
             return None
@@ -160,6 +167,16 @@ class _Reply:
             self._first_delta = perf_counter()
         self._deltas += 1
         return delta
+
+    def _numbered(self, fragment: Json) -> Json:
+        """Some servers give a tool call no index. There, a new id begins the next call."""
+        if isinstance(fragment.get("index"), int):
+            return fragment
+        call_id = fragment.get("id")
+        if not self._call_ids or (call_id and call_id not in self._call_ids):
+            self._call_ids.append(call_id)
+        index = self._call_ids.index(call_id) if call_id else len(self._call_ids) - 1
+        return fragment | {"index": index}
 
     def finish(self, *, estimated_prompt: int) -> Finish:
         """The server's own figures where it gives them, and else what was seen from here."""
