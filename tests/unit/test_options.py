@@ -137,6 +137,8 @@ def test_load_options_come_out_in_one_form(given, expected):
         (check_load, {"nctx": 512}, "Did you mean n_ctx?"),
         (check_load, {"device": "gpu"}, "one of 'auto', 'cpu', 'webgpu'"),
         (check_load, {"device": "cpu", "n_gpu_layers": 5}, "contradicts"),
+        (check_load, {"reranking": True, "pooling_type": "mean"}, "contradicts"),
+        (check_load, {"no_kv_offload": True, "offload_kqv": True}, "contradicts"),
         (check_load, {"cache_type_v": "q8_0", "flash_attn": False}, "needs flash attention"),
         (check_load, {"draft_max": 4}, "without draft_model"),
         (check_load, {"chat_template": "zepyhr"}, "Did you mean 'zephyr'?"),

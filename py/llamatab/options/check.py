@@ -114,13 +114,19 @@ def _respell_load(given: Json) -> None:
     """Rewrite the spellings that are more than another name."""
     if "no_kv_offload" in given:
         off = LOAD_OPTIONS["offload_kqv"].check(given.pop("no_kv_offload"), "no_kv_offload")
-        given["offload_kqv"] = not off
+        _imply(given, "no_kv_offload", "offload_kqv", not off)
     if LOAD_OPTIONS["embeddings"].check(given.pop("reranking", False), "reranking"):
-        given["pooling_type"] = "rank"
+        _imply(given, "reranking", "pooling_type", "rank")
     if "lora_scale" in given:
         if "lora_path" not in given:
             raise OptionError("lora_scale needs lora_path. Or write lora=[(source, scale)].")
         given["lora_path"] = [(given["lora_path"], given.pop("lora_scale"))]
+
+
+def _imply(given: Json, spelling: str, name: str, value: object) -> None:
+    if name in given and LOAD_OPTIONS[name].check(given[name]) not in (None, value):
+        raise OptionError(f"{spelling} contradicts {name}={brief(given[name])}. Give only one.")
+    given[name] = value
 
 
 def _reconcile_load(load: Json) -> None:
