@@ -15,7 +15,7 @@ def refuse_other_options(
             f'device="{options["device"]}" does not apply to {engine}. '
             "Leave it out, or load a GGUF model."
         )
-    if others := sorted(options.keys() - {"device", "request_defaults", *taken}):
+    if others := sorted(options.keys() - {"device", *taken}):
         raise UnsupportedError(
             f"{', '.join(others)} cannot be set for {engine}, whose load options are "
             f"{', '.join(taken)}. Leave the others out, or load a GGUF model."

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..errors import OptionError, UnsupportedError
+from ..options.load_table import ALL_LAYERS
 
 if TYPE_CHECKING:
     from ..browser.wllama import Features
     from ..store.info import ModelInfo
 
-ALL_LAYERS = 999
 _SOFTWARE_RENDERERS = re.compile(r"swiftshader|llvmpipe|lavapipe|software|basic render|\bwarp\b")
 
 

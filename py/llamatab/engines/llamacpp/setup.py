@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ... import store
 from ...errors import ModelError, OptionError, UnsupportedError
+from ...store.info import DEFAULT_CONTEXT
 from .. import device
 from .load_params import load_params, past_training
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from ...progress import OnProgress
     from ...store.info import ModelInfo
 
-_DEFAULT_CONTEXT = 4096
 _SMALLEST_DEFAULT_CONTEXT = 512
 # A step cannot be interrupted, so the batch bounds how long the next request waits after Stop.
 _CPU_BATCH = 128
@@ -76,7 +76,7 @@ def default_threads(cores: int) -> int:
 
 
 def default_context(info: ModelInfo) -> int:
-    size = min(info.n_ctx_train or _DEFAULT_CONTEXT, _DEFAULT_CONTEXT)
+    size = min(info.n_ctx_train or DEFAULT_CONTEXT, DEFAULT_CONTEXT)
     while size > _SMALLEST_DEFAULT_CONTEXT and info.fit(size).verdict != "fits":
         size //= 2
     return size
