@@ -103,9 +103,14 @@ export async function remove(path) {
 /** @param {string} from @param {string} to */
 export async function move(from, to) {
   const handle = /** @type {any} */ (await fileHandle(from, false));
-  await remove(to);
   const { parent, name } = await parentAndName(to, true);
-  await handle.move(parent, name);
+  try {
+    await handle.move(parent, name);
+  } catch {
+    // Only where a move cannot replace a file does the old one go before the new one is there.
+    await remove(to);
+    await handle.move(parent, name);
+  }
 }
 
 /**

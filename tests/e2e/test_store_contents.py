@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401, F811 - fixtures are imported by name
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -79,14 +80,22 @@ def test_evicted_files_are_reported_and_can_be_fetched_again(tab, files):
     assert tab.fetch("m") == sums(model)
 
 
-def test_a_bundled_model_follows_the_site_and_opens_without_it(tab, files, tmp_path):
-    entry = {"name": "bundled", "size": 1, "manifest": f"{files.url}/manifest.json"}
+@contextlib.contextmanager
+def bundling(tab, entry):
     tab.run(f"""
 import json
 from llamatab.browser import assets
 config = await assets.site_config()
 assets._json_texts["site.json"] = json.dumps(config | {{"models": [{entry}]}})""")
     try:
+        yield
+    finally:
+        tab.run("assets._json_texts['site.json'] = json.dumps(config)")
+
+
+def test_a_bundled_model_follows_the_site_and_opens_without_it(tab, files, tmp_path):
+    entry = {"name": "bundled", "size": 1, "manifest": f"{files.url}/manifest.json"}
+    with bundling(tab, entry):
         for seed in (1, 2):
             model = write_gguf(tmp_path / "bundled.gguf", seed=seed)
             pack(model, files.folder)
@@ -94,8 +103,15 @@ assets._json_texts["site.json"] = json.dumps(config | {{"models": [{entry}]}})""
             assert len(files.gets("bundled.gguf")) == seed
         (files.folder / "manifest.json").unlink()
         assert tab.fetch("bundled") == sums(model)
-    finally:
-        tab.run("assets._json_texts['site.json'] = json.dumps(config)")
+
+
+def test_a_newly_bundled_model_does_not_replace_the_users_own(tab, files, tmp_path):
+    own = write_gguf(files.folder / "twin.gguf", seed=1)
+    tab.fetch(f"{files.url}/twin.gguf")
+    pack(write_gguf(tmp_path / "twin.gguf", seed=2), files.folder / "site")
+    entry = {"name": "twin", "size": 1, "manifest": f"{files.url}/site/manifest.json"}
+    with bundling(tab, entry):
+        assert tab.fetch("twin") == sums(own)
 
 
 def test_verify_finds_a_changed_shard_and_only_it_is_fetched_again(tab, files, tmp_path):

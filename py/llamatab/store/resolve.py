@@ -49,6 +49,8 @@ def _site_origin(entry: dict[str, Any]) -> str:
 async def is_current(platform: Platform, record: Record) -> bool:
     """False if the site now bundles other files under this name. True when offline."""
     entry = (await bundled(platform)).get(record.name, {})
+    if not record.origin.startswith("site:"):
+        return True  # The user's own model had the name first, and may be their only copy.
     if entry and record.origin != _site_origin(entry):
         return False
     if "manifest" in entry:
