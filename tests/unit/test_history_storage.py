@@ -212,3 +212,13 @@ async def test_an_empty_id_kind_or_key_matches_nothing_else(tab, database, name)
     assert await tab.get("draft", name) is None
     await tab.remove("draft", name)
     assert database.values == before
+
+
+async def test_a_backup_reports_a_record_it_cannot_read_and_keeps_the_rest():
+    store = await history.open()
+    await store.put("preset", "kept", {"servers": [{"url": "u", "api_key": "hush"}]})
+    await store._database.change([], lambda: {"record/preset/newer": '{"version": 99}'})
+    skipped = []
+    data = b"".join([piece async for piece in history.export(store, on_skip=skipped.append)])
+    assert len(skipped) == 1
+    assert b'"servers":[{"url":"u"}]' in data

@@ -21,6 +21,8 @@ def _native_item(kind: str, fields: dict[str, Any]) -> str:
 def _without_keys(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_keys(item) for key, item in value.items() if key != "api_key"}
+    if isinstance(value, list):
+        return [_without_keys(item) for item in value]
     return value
 
 
@@ -131,7 +133,7 @@ async def export(
                 yield _native_item("record", record)
 
     async def shareable() -> list[dict[str, Any]]:
-        stored = await history.records() if format == "llamatab" else {}
+        stored = await history.records(on_skip=on_skip) if format == "llamatab" else {}
         stored.pop(SECRET_KIND, None)
         return [
             {"kind": kind, "key": key, "value": _without_keys(value)}

@@ -159,11 +159,18 @@ class History:
         (stored,) = await self._database.read(_prefix(kind))
         return {record["key"]: record["value"] for record in map(layout.decode, stored)}
 
-    async def records(self) -> dict[str, Json]:
-        """Every record, by kind and key."""
+    async def records(self, *, on_skip: Callable[[str], object] | None = None) -> dict[str, Json]:
+        """Every record, by kind and key. `on_skip` hears of those that cannot be read."""
         found: dict[str, Json] = {}
-        for record in map(layout.decode, (await self._database.read("record/"))[0]):
-            found.setdefault(record["kind"], {})[record["key"]] = record["value"]
+        for text in (await self._database.read("record/"))[0]:
+            try:
+                record = layout.decode(text)
+            except FormatError as error:
+                if on_skip is None:
+                    raise
+                on_skip(f"A stored setting or script: {error}")
+            else:
+                found.setdefault(record["kind"], {})[record["key"]] = record["value"]
         return found
 
     async def put(self, kind: str, key: str, value: object) -> None:
