@@ -14,7 +14,7 @@ from ...progress import OnProgress, Progress
 from ..protocol import Capabilities, Delta, Device, Finish, Hook, Json, Request
 from .infill import infill_prompt
 from .instance import Instance, launch
-from .kv_cache import KvCache
+from .kv_cache import KvCache, flush
 from .load_params import call_opener, supports_tools
 from .reply import Reply
 from .request_body import OPTIONS, request_body
@@ -196,7 +196,7 @@ class LlamaCpp:
     async def close(self) -> None:
         self._closed = True
         try:
-            await self._kv_cache.flush()
+            await flush()
         finally:
             self.instance.worker.close()
 

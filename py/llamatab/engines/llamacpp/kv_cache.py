@@ -28,13 +28,22 @@ _MAGIC, _VERSION = b"LTKV", 1
 _HEADER = struct.Struct("<4sI32sI")
 _NO_EFFECT_ON_STATE = ("n_threads", "n_ctx", "n_batch", "n_ubatch", "warmup")
 
+_writes: set[asyncio.Future[None]] = set()
+
 
 def _file_name(key: str) -> str:
     return _PREFIX + sha256(str(key).encode(errors="replace")).hexdigest()[:32]
 
 
+async def flush() -> None:
+    """Wait for the writes under way, however they end."""
+    if _writes:
+        await asyncio.wait(_writes)
+
+
 async def drop_kv_cache(cache_key: str) -> None:
     """Delete what is kept under a `cache_key`. It holds the conversation's tokens."""
+    await flush()  # or a write under way would bring the file back
     with suppress(LlamatabError):
         await cache.delete(_file_name(cache_key))
 
@@ -50,14 +59,13 @@ class KvCache:
         identity = (setup.info.name, files, setup.compat, sorted(params.items()))
         self._fingerprint = sha256(repr(identity).encode()).digest()
         self._key: str | None = None  # whose tokens the engine holds
-        self._writing: asyncio.Future[None] | None = None
 
     async def switch_to(self, key: str | None) -> None:
         """Called before each request. None stands for a request that must not be kept."""
         previous, self._key = self._key, key
         if key is None or key == previous or not self._enabled:
             return
-        await self.flush()
+        await flush()
         with suppress(LlamatabError, struct.error):
             if (file := await cache.read(_file_name(key))) is not None:
                 await self._restore(file)
@@ -75,25 +83,23 @@ class KvCache:
         """Copy the state before any later request runs, and write it in the background."""
         if self._enabled and self._key is not None and tokens >= FEWEST_TOKENS:
             copied = self._worker.command("saveState", LARGEST_STATE)
-            self._writing = asyncio.ensure_future(self._write(self._key, copied, self._writing))
+            write = asyncio.ensure_future(self._write(self._key, copied, set(_writes)))
+            _writes.add(write)
+            write.add_done_callback(_writes.discard)
 
     async def _write(
-        self, key: str, copied: asyncio.Future[object], earlier: asyncio.Future[None] | None
+        self, key: str, copied: asyncio.Future[object], earlier: set[asyncio.Future[None]]
     ) -> None:
         with suppress(LlamatabError):
             saved = await copied
             if earlier:
-                await earlier
+                await asyncio.wait(earlier)
             if isinstance(saved, dict):
                 tokens = saved["tokens"]
                 header = _HEADER.pack(_MAGIC, _VERSION, self._fingerprint, len(tokens))
                 file = (await current()).blobs.join([header, bytes(tokens), saved["state"]])
                 await cache.write(_file_name(key), file)
                 await _drop_oldest()
-
-    async def flush(self) -> None:
-        if self._writing:
-            await asyncio.shield(self._writing)
 
 
 async def _drop_oldest() -> None:
