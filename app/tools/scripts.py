@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from llamatab.errors import LlamatabError, OptionError
 from llamatab.history import may_run
 
-from .. import interpreter
+from .. import interpreter, ui
 from ..state import state
 
 if TYPE_CHECKING:
@@ -55,7 +55,11 @@ async def toolboxes(conversation: Conversation) -> dict[str, Toolbox]:
     """Each function that the chat's model may call, with the toolbox that runs it."""
     names = switched_on(conversation)
     found: dict[str, Toolbox] = {}
-    for name, script in (await all_scripts()).items() if names else ():
+    scripts = await all_scripts() if names else {}
+    if missing := [name for name in names if name not in scripts]:
+        conversation.settings["tools"] = [name for name in names if name in scripts]
+        ui.toast(f"Switched off, because this device does not have them: {', '.join(missing)}.")
+    for name, script in scripts.items():
         if name not in names:
             continue
         if not may_run(script):
