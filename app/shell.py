@@ -15,7 +15,11 @@ def draw() -> None:
     site_title = state.site.get("title") or "llamatab"
     blank = state.screen == "chat" and conversations.is_blank(state.conversation)
     ui.set_attributes(
-        "app", data_screen=state.screen, data_panel=state.panel, data_drawer=state.drawer or None
+        "app",
+        data_screen=state.screen,
+        data_panel=state.panel,
+        data_drawer=state.drawer or None,
+        data_inspecting=thread.inspecting() or None,
     )
     ui.keep("title", text=site_title if blank else f"{_heading()} · {site_title}")
     ui.keep("route", hash=_route())

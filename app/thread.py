@@ -84,6 +84,15 @@ def open_at(message_id: str | None) -> None:
     ui.refresh()
 
 
+def inspecting() -> bool:
+    """Whether a token's candidates are open in this chat."""
+    if not _current().drawn:
+        return False
+    from .lab.exploring import views
+
+    return any(view.selected for owner, view in views.items() if owner in state.conversation)
+
+
 def draw() -> None:
     thread, conversation, turn = _current(), state.conversation, state.visible_turn
     path = conversation.path_to(turn.parent) if turn else conversation.path
