@@ -9,17 +9,12 @@ async function fetchBytes(path) {
   return new Uint8Array(await response.arrayBuffer());
 }
 
-/**
- * @param {import("pyodide").PyodideConfig} [options] passed on to `loadPyodide`
- * @returns {Promise<import("pyodide").PyodideAPI>}
- */
-export async function bootPython(options = {}) {
+/** @returns {Promise<import("pyodide").PyodideAPI>} */
+export async function bootPython() {
   const loader = import(new URL("runtime/pyodide/pyodide.mjs", site).href);
   const [code, pyodide] = await Promise.all([
     fetchBytes("runtime/python/llamatab.zip"),
-    loader.then(({ loadPyodide }) =>
-      loadPyodide({ ...options, env: { ...options.env, LLAMATAB_SITE: site.href } }),
-    ),
+    loader.then(({ loadPyodide }) => loadPyodide({ env: { LLAMATAB_SITE: site.href } })),
   ]);
   // Importing straight from the archive unpacks only the modules that are used.
   pyodide.FS.writeFile("/llamatab.zip", code);

@@ -2,6 +2,7 @@ import pytest
 
 from llamatab import OptionError, UnsupportedError
 from llamatab.engines.device import ALL_LAYERS, Adapter, Choice, decide
+from llamatab.options import check_load
 
 F16 = frozenset({"shader-f16"})
 GPU = Adapter(name="apple metal-3", features=F16)
@@ -49,4 +50,4 @@ def test_a_demand_for_webgpu_is_never_met_by_the_cpu(adapter):
 @pytest.mark.parametrize(("device", "layers"), [("cpu", 3), ("webgpu", 0)])
 def test_contradictions_are_refused(device, layers):
     with pytest.raises(OptionError, match="contradicts"):
-        decide({"device": device, "n_gpu_layers": layers}, GPU, model="m")
+        check_load({"device": device, "n_gpu_layers": layers})

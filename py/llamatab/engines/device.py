@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ..errors import OptionError, UnsupportedError
+from ..errors import UnsupportedError
 from ..options.load_table import ALL_LAYERS
 
 if TYPE_CHECKING:
@@ -66,17 +66,13 @@ async def features() -> Features:
 
 async def choose(options: Mapping[str, Any], info: ModelInfo) -> Choice:
     """How many of a GGUF model's layers to offload. Raises when `device="webgpu"` cannot be met."""
-    if options.get("device") == "cpu" and not options.get("n_gpu_layers"):
+    if options.get("device") == "cpu":
         return Choice(0)
     return decide(options, await adapter(), model=info.name)
 
 
 def decide(options: Mapping[str, Any], adapter: Adapter, *, model: str) -> Choice:
     device, layers = options.get("device", "auto"), options.get("n_gpu_layers")
-    if (device == "cpu" and layers) or (device == "webgpu" and layers == 0):
-        raise OptionError(
-            f'device="{device}" contradicts n_gpu_layers={layers}. Leave one of them out.'
-        )
     if device == "cpu" or layers == 0:
         return Choice(0)
     reason = obstacle(adapter, allow_software=device == "webgpu" or layers is not None)

@@ -33,7 +33,7 @@ _AT_LOAD = {
 def check_load(options: Mapping[str, Any]) -> Json:
     """Validate `load`'s options. Those meant for every request end up in "request_defaults"."""
     given = {name: value for name, value in options.items() if value is not None}
-    defaults = given.pop("request_defaults", {})
+    defaults = check_request(given.pop("request_defaults", {}))
     _respell_load(given)
     checked = _check_each(given, _AT_LOAD, REFUSED_AT_LOAD)
     load = {name: value for name, value in checked.items() if name in LOAD_OPTIONS}

@@ -21,6 +21,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from ..errors import ModelError
 from ..store import hub
+from ..store.header import check_magic
 from ..store.info import format_size
 from ..store.shards import siblings
 from ..store.web import HUB_URL
@@ -203,12 +204,7 @@ def _checked(shards: list[Path]) -> Path:
 
 def _check_magic(path: Path, origin: str) -> None:
     with path.open("rb") as file:
-        start = file.read(16)
-    if not start.startswith(b"GGUF"):
-        raise ModelError(
-            f"{origin} is not a GGUF file: it begins with {start!r}. "
-            "Name the model file itself, not a page about it or a Git LFS pointer."
-        )
+        check_magic(origin, file.read(64))
 
 
 def _open(url: str) -> http.client.HTTPResponse:
