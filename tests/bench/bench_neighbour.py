@@ -22,6 +22,7 @@ def run(bench):
                     neighbour.kill()
 
         default.decode(3 * REPLY)  # until the browser has finished compiling in the background
-        own, alone = bench.alternate(disturbed, lambda: single.decode(REPLY))
+        own, alone = bench.alternate(disturbed, lambda: single.decode(REPLY), times=3)
         work = f"Decode on {default.report['threads']} threads beside a busy process, Q8_0"
-        yield Row(work, "tokens/s", own, "our one thread, undisturbed", alone, at_least=0.7)
+        peer = "our one thread, undisturbed"
+        yield Row(work, "tokens/s", own, peer, alone, at_least=0.7, paired=True)
