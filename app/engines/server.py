@@ -15,7 +15,7 @@ def form() -> Html:
     address = h.input(
         type="url", name="address", required=True, placeholder="http://127.0.0.1:8080"
     )
-    known = [_row(choice.source) for choice in state.choices if choice.source.startswith(_PREFIX)]
+    known = [_row(choice.source) for choice in state.choices if choice.leaves_device]
     return section(
         "A server",
         notice(
