@@ -8,7 +8,7 @@ from typing import Any
 from .engines.protocol import Finish, Json
 
 
-def _per_second(tokens: int, ms: float) -> float:
+def per_second(tokens: float, ms: float) -> float:
     return 1000 * tokens / ms if ms else 0.0
 
 
@@ -26,10 +26,10 @@ def timings(finishes: Iterable[Finish]) -> Json:
         "cache_n": cached,
         "prompt_n": read,
         "prompt_ms": prompt_ms,
-        "prompt_per_second": _per_second(read, prompt_ms),
+        "prompt_per_second": per_second(read, prompt_ms),
         "predicted_n": written,
         "predicted_ms": predicted_ms,
-        "predicted_per_second": _per_second(decoded, predicted_ms),
+        "predicted_per_second": per_second(decoded, predicted_ms),
     }
     if drafted := sum(finish.drafted_tokens for finish in finishes):
         result["draft_n"] = drafted

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..stats import per_second
 from .message import Json, Message
 
 
@@ -32,11 +33,11 @@ class Stats:
 
     @property
     def prefill_per_second(self) -> float:
-        return 1000 * self.prefill_tokens / self.prefill_ms if self.prefill_ms else 0.0
+        return per_second(self.prefill_tokens, self.prefill_ms)
 
     @property
     def decode_per_second(self) -> float:
-        return 1000 * self.decode_tokens / self.decode_ms if self.decode_ms else 0.0
+        return per_second(self.decode_tokens, self.decode_ms)
 
     def __str__(self) -> str:
         return (
@@ -53,8 +54,7 @@ def continued(before: object, after: Json) -> Json:
     keys = ("prompt_n", "cache_n", "prompt_ms", "predicted_n", "predicted_ms")
     summed = {key: _total([before, after], key) for key in keys}
     for stage in ("prompt", "predicted"):
-        elapsed = summed[f"{stage}_ms"]
-        summed[f"{stage}_per_second"] = 1000 * summed[f"{stage}_n"] / elapsed if elapsed else 0.0
+        summed[f"{stage}_per_second"] = per_second(summed[f"{stage}_n"], summed[f"{stage}_ms"])
     return {**after, **summed}
 
 
