@@ -34,6 +34,16 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
   let memory;
   /** @type {Library | undefined} Set once this thread runs our kernels. */
   let installed;
+  /** What the kernels' leading thread asks and tells. The engine's hooks may fill these in. */
+  const host = {
+    /** Whether another thread of ours needs a core right now. */
+    lendsACore: () => false,
+    /** The size of the vocabulary, if the two calls below are wanted; otherwise 0. */
+    awaitedLogits: () => 0,
+    logitsNear: () => {},
+    /** @type {(logits: number | bigint) => void} */
+    logitsReady: () => {},
+  };
 
   /**
    * @param {string} alias
@@ -62,7 +72,14 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
       __table_base: word(1),
       __indirect_function_table: new WebAssembly.Table(table),
     };
-    const engine = { ...stock, milliseconds: () => performance.now() };
+    const engine = {
+      ...stock,
+      milliseconds: () => performance.now(),
+      lends_a_core: () => host.lendsACore(),
+      awaited_logits: () => host.awaitedLogits(),
+      logits_near: () => host.logitsNear(),
+      logits_ready: (/** @type {number | bigint} */ logits) => host.logitsReady(logits),
+    };
     return new WebAssembly.Instance(module, { env, engine }).exports;
   }
 
@@ -134,7 +151,7 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
     /** In the engine's worker, after the C++ constructors and before any thread runs. */
     start() {
       const loaded = tryKernels();
-      worker.llamatabEngineReady?.({ memory, is64, stock, replace, ...loaded });
+      worker.llamatabEngineReady?.({ memory, is64, stock, replace, host, ...loaded });
     },
 
     /** Goes with the message that starts a thread, so that all threads run the same code. */

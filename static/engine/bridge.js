@@ -1,5 +1,8 @@
 // Starts wllama with our plug-in and carries calls to its worker, one at a time.
 
+import { BorrowedCore } from "./borrowed-core.js";
+import { Editor, SharedScores } from "./scores.js";
+
 const site = new URL("../", import.meta.url);
 const LOG_LINES = 600;
 
@@ -27,14 +30,23 @@ async function fetchText(path) {
   return response.text();
 }
 
+/** wllama also rejects with plain text. @param {unknown} error */
+function throwAsError(error) {
+  throw error instanceof Error ? error : new Error(String(error));
+}
+
 export class Bridge {
   /** @type {any} */ #wllama;
   /** @type {Promise<unknown>} */ #queue = Promise.resolve();
+  /** @type {Promise<unknown> | undefined} The call before the steps that end the queue. */
+  #beforeSteps;
   /** @type {{resolve: (value: any) => void, reject: (error: Error) => void} | undefined} */
   #waiting;
-  /** @type {{turn: Int32Array, scores: Float32Array} | undefined} */ #shared;
+  /** @type {SharedScores | undefined} */ #shared;
+  /** @type {Editor | undefined} */ #editor;
   /** @type {[string, string][]} */ #log = [];
   #lifeline = `llamatab-engine-${Math.random()}`;
+  /** @type {BorrowedCore | undefined} */ #core;
   #listener;
   /** Why the engine is gone; empty while it runs. */
   ended = "";
@@ -62,6 +74,7 @@ export class Bridge {
       const [{ Wllama }, ...scripts] = await Promise.all([
         import(new URL("runtime/wllama/index.js", site).href),
         fetchText("gpu/nudge.js"),
+        fetchText("engine/handover.js"),
         fetchText("engine/hooks.js"),
         fetchText(`${folder}/plugin.js`),
       ]);
@@ -98,6 +111,21 @@ export class Bridge {
     );
   }
 
+  /** Evaluates one batch or token of a request, and resolves to wllama's answer, as JSON.
+   * Steps in a row wait inside the worker, which then goes from one to the next without a pause.
+   * @param {number} id */
+  step(id) {
+    this.#beforeSteps ??= this.#queue;
+    const result = this.#beforeSteps.then(async () => {
+      if (this.ended) throw new Error(this.ended);
+      const body = { _name: "gres_req", req_id: id };
+      const answer = await this.#wllama.proxy.wllamaAction("get_result", body).catch(throwAsError);
+      return JSON.stringify(answer);
+    });
+    this.#queue = result.catch(() => {});
+    return result;
+  }
+
   /** One of the commands in hooks.js. @param {string} name @param {unknown} value */
   command(name, value) {
     return this.#inTurn(() => {
@@ -106,11 +134,19 @@ export class Bridge {
     });
   }
 
-  /** Sets up the buffer that logits travel through. @param {number} size */
-  shareScores(size) {
-    const buffer = new SharedArrayBuffer(4 * (size + 1));
-    this.#shared = { turn: new Int32Array(buffer, 0, 1), scores: new Float32Array(buffer, 4) };
-    return this.command("share", this.#shared);
+  /** Sets up the memory that logits travel through.
+   * @param {number} size of the vocabulary @param {number} threads the engine's */
+  share(size, threads) {
+    const { cores } = features();
+    if (threads >= cores && cores > 1 && BorrowedCore.possible) this.#core = new BorrowedCore();
+    this.#shared = new SharedScores(size, () => this.#editor);
+    const hasCore = threads < cores || Boolean(this.#core);
+    return this.command("share", { ...this.#shared.ends, hasCore, coreWanted: this.#core?.flag });
+  }
+
+  /** Takes the parts of an `Editor`, or none. @param {any} parts */
+  editScoresWith(...parts) {
+    this.#editor = parts.length ? new Editor(parts) : undefined;
   }
 
   /** The lines logged since the last call, as JSON pairs of level and text. */
@@ -122,6 +158,7 @@ export class Bridge {
   end(reason) {
     this.ended ||= reason;
     this.#waiting?.reject(new Error(this.ended));
+    this.#shared?.close();
     this.#wllama?.proxy?.wllamaExit();
     this.#wllama = undefined;
   }
@@ -129,12 +166,13 @@ export class Bridge {
   /** Calls must not overlap: the engine may be suspended in the middle of one.
    * @param {() => Promise<unknown>} run */
   #inTurn(run) {
+    this.#beforeSteps = undefined;
     const result = this.#queue.then(
       () =>
         new Promise((resolve, reject) => {
           if (this.ended) throw new Error(this.ended);
           this.#waiting = { resolve, reject };
-          run().then(resolve, (error) => reject(error instanceof Error ? error : new Error(error)));
+          run().catch(throwAsError).then(resolve, reject);
         }),
     );
     this.#queue = result.catch(() => {});
@@ -162,8 +200,9 @@ export class Bridge {
   }
 
   /** @param {any} message */
-  #receive({ llamatab: event, value, verb, args }) {
+  #receive({ llamatab: event, value, number, verb, args }) {
     if (this.ended) return;
+    this.#core?.hold();
     if (verb === "fs.read_req") this.#listener("read", args[2]);
     else if (verb === "signal.abort" && args[0] === "abort") this.end(`it aborted: ${args[1]}`);
     else if (event === "answer") this.#waiting?.resolve(value);
@@ -174,18 +213,15 @@ export class Bridge {
       navigator.locks.request(this.#lifeline, () => this.end("its worker ended"));
     } else if (event === "scores") this.#editScores(value);
     else if (event) this.#listener(event, value);
+    if (event && !this.ended) this.#shared?.heard(number);
   }
 
-  /** @param {Float32Array} copy the scores, where there is no shared buffer */
+  /** Where there is no shared buffer. @param {Int32Array} copy */
   #editScores(copy) {
-    const shared = this.#shared;
     try {
-      this.#listener("scores", shared?.scores ?? copy);
+      this.#editor?.run(copy);
     } finally {
-      if (shared) {
-        Atomics.store(shared.turn, 0, 1);
-        Atomics.notify(shared.turn, 0);
-      } else this.worker.postMessage({ llamatab: "scores", value: copy }, [copy.buffer]);
+      this.worker.postMessage({ llamatab: "scores", value: copy }, [copy.buffer]);
     }
   }
 

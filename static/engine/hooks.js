@@ -5,18 +5,18 @@
   const worker = /** @type {any} */ (self);
   const { memory, is64, stock, replace } = plugin;
   const WORD = is64 ? 8 : 4;
-  const RECORD = 3; // a candidate is {int32 id, float logit, float p}
   const LONG_STRING = 0x80; // the flag in the last byte of a libc++ string
   const DRAFT_SIMPLE = 1; // of enum common_speculative_type
   const EMBEDDING_FORMAT_AT = 5 * WORD + 12; // server_task_result_embd::res_type
-  const { llamatabConfig: config } = worker;
+  const { llamatabConfig: config, llamatabHandover: handover } = worker;
 
   /** @typedef {number | bigint} Pointer */
   const word = (/** @type {number} */ value) => (is64 ? BigInt(value) : value);
   const address = (/** @type {Pointer} */ pointer) =>
     typeof pointer === "bigint" ? Number(pointer) : pointer >>> 0;
+  let posted = 0;
   const post = (/** @type {string} */ event, /** @type {unknown} */ value = undefined) =>
-    worker.postMessage({ llamatab: event, value });
+    worker.postMessage({ llamatab: event, value, number: ++posted });
 
   /** @param {number} at @param {number} count */
   function readWords(at, count) {
@@ -68,15 +68,29 @@
 
   /**
    * What the current request wants. It travels beside the prompt, so no text can imitate it.
+   * `masked` says that the sampler may rule tokens out before Python is to see them.
    * @type {{prompt?: number[], append?: number[], force?: number[], steer?: boolean,
-   *         measure?: boolean}}
+   *         masked?: boolean, measure?: boolean}}
    */
   let plan = {};
-  /** The last scores that Python returned; null once their token has been accepted. */
-  let edited = /** @type {Float32Array | null} */ (null);
-  /** @type {{turn: Int32Array, scores: Float32Array} | null} */
+  /** The last scores that Python returned, as bits; null once their token has been accepted. */
+  let edited = /** @type {Int32Array | null} */ (null);
+  /**
+   * @typedef {object} Shared
+   * @property {Int32Array} turn
+   * @property {Int32Array} scores
+   * @property {boolean} watched Whether Python's thread notices a change of `turn` by itself.
+   * @property {boolean} hasCore Whether it can run while the engine does.
+   * @property {Int32Array} [coreWanted] Not zero while it needs one of the engine's cores.
+   */
+  /** @type {Shared | null} */
   let shared = null;
-  /** @type {(scores: Float32Array) => void} */
+  /** Whether Python has been given the logits that the sampler will ask about. */
+  let offered = false;
+  /** Whether the prompt is done, so that any logits computed are sure to be sampled from. */
+  let decoding = false;
+  let earlyOffers = 0;
+  /** @type {(scores: Int32Array) => void} */
   let onScores = () => {};
 
   replace("tokenize", (/** @type {Pointer} */ vocab, /** @type {unknown[]} */ ...rest) => {
@@ -137,6 +151,7 @@
     if (!generated) seen.sampler = sampler;
     else if (sampler === seen.sampler) {
       edited = null;
+      decoding = true;
       plan.force?.shift();
       post("token", token);
     }
@@ -144,42 +159,71 @@
   }
   replace("accept", accept);
 
+  /** @param {Pointer} first */
+  const isNotANumber = (first) =>
+    Number.isNaN(new Float32Array(memory.buffer, address(first), 1)[0]);
+
+  /** @param {Shared} to */
+  function offer(to) {
+    offered = true;
+    handover.offer(to.turn, posted);
+    if (!to.watched) post("offer");
+  }
+
+  // With our kernels, Python gets ready while the logits are computed, and works on them while the
+  // sampler lists its candidates. A draft model's logits are not for Python.
+  plugin.host.awaitedLogits = () =>
+    shared && decoding && plan.steer && !plan.force?.length && !config.draft
+      ? shared.scores.length
+      : 0;
+  plugin.host.logitsNear = () => {
+    if (!(shared?.watched && shared.hasCore)) return;
+    if (shared.coreWanted) Atomics.store(shared.coreWanted, 0, 1);
+    handover.announce(shared.turn);
+  };
+  plugin.host.logitsReady = (/** @type {Pointer} */ logits) => {
+    if (!shared || plan.masked || isNotANumber(logits)) return;
+    shared.scores.set(new Int32Array(memory.buffer, address(logits), shared.scores.length));
+    earlyOffers++;
+    offer(shared);
+  };
+
   /** @param {Pointer} sampler @param {Pointer} candidates */
   function applyBias(sampler, candidates) {
     const [data, size] = readWords(address(candidates), 2);
-    const records = new Float32Array(memory.buffer, data, size * RECORD);
-    /** @param {Float32Array} scores */
+    const records = new Int32Array(memory.buffer, data, size * handover.RECORD);
+    /** @param {Int32Array} scores */
     const finish = (scores) => {
       edited = scores;
-      for (let id = 0; id < size; id++) {
-        // A grammar's or a reasoning budget's mask stays on.
-        if (records[id * RECORD + 1] !== -Infinity) records[id * RECORD + 1] = scores[id];
-      }
+      handover.scatter(scores, records);
       stock.applyBias(sampler, candidates);
     };
 
-    if (Number.isNaN(records[1])) post("nan");
+    if (isNotANumber(data + 4)) post("nan");
     if (plan.force?.length) {
       const scores = new Float32Array(size).fill(-Infinity);
       scores[plan.force[0]] = 0;
-      return finish(scores);
+      return finish(new Int32Array(scores.buffer));
     }
     if (!plan.steer) return stock.applyBias(sampler, candidates);
     // A grammar refused the first choice and the token is sampled again: processors run once.
     if (edited) return finish(edited);
-
-    const scores = shared?.scores ?? new Float32Array(size);
-    for (let id = 0; id < size; id++) scores[id] = records[id * RECORD + 1];
     if (!shared) {
+      const scores = new Int32Array(size);
+      handover.gather(records, scores);
       return new Promise((resolve) => {
         onScores = resolve;
         post("scores", scores);
       }).then(finish);
     }
-    Atomics.store(shared.turn, 0, 0);
-    post("scores");
-    Atomics.wait(shared.turn, 0, 0);
-    return finish(scores);
+    if (!offered) {
+      handover.gather(records, shared.scores);
+      offer(shared);
+    }
+    offered = false;
+    handover.collect(shared, records);
+    edited = shared.scores;
+    return stock.applyBias(sampler, candidates);
   }
   // Without shared memory the hook cannot block, so it suspends instead.
   const { Suspending } = /** @type {any} */ (WebAssembly);
@@ -213,11 +257,17 @@
   const commands = {
     plan(wanted) {
       plan = wanted;
+      offered = decoding = false;
       edited = null;
     },
-    share(buffers) {
-      shared = buffers;
+    /** @param {Shared} ends */
+    share(ends) {
+      shared = ends;
+      const { coreWanted } = ends;
+      if (coreWanted) plugin.host.lendsACore = () => Atomics.load(coreWanted, 0) !== 0;
     },
+    /** For tests, which could not otherwise tell the quick way from the other. */
+    earlyOffers: () => earlyOffers,
     kernels: () => plugin.report(),
     /** @param {number} size */
     vocab(size) {

@@ -115,7 +115,13 @@ typedef struct {
   bool no_alloc;
 } ContextParams;
 
-ENGINE(milliseconds) double milliseconds(void);  // from plugin.js
+// From plugin.js.
+ENGINE(milliseconds) double milliseconds(void);
+ENGINE(lends_a_core) bool lends_a_core(void);
+ENGINE(awaited_logits) unsigned awaited_logits(void);
+ENGINE(logits_near) void logits_near(void);
+ENGINE(logits_ready) void logits_ready(const void *logits);
+
 ENGINE(malloc) void *engine_malloc(size_t size);
 ENGINE(free) void engine_free(void *pointer);
 ENGINE(compute_thread) void stock_compute_thread(Worker *worker);

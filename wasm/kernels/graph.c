@@ -90,6 +90,15 @@ static void lead(Pool *pool) {
   if (!pool->status) flush(&backlog, graph->n_nodes);
 }
 
+// One token's logits, and not some other tensor of their size.
+static bool is_awaited(const Tensor *node) {
+  static const char NAME[] = "result_output";
+  for (size_t i = 0; i < sizeof NAME; i++)
+    if (node->name[i] != NAME[i]) return false;
+  return node->type == TYPE_F32 && node->ne[0] == awaited_logits() &&
+         element_count(node) == node->ne[0];
+}
+
 // Replaces ggml_graph_compute_thread, which every thread enters once for each graph.
 EXPORT(compute_thread) void compute_thread(Worker *worker) {
   if (worker->index != 0) {
@@ -99,4 +108,8 @@ EXPORT(compute_thread) void compute_thread(Worker *worker) {
   team_open(worker->pool);
   lead(worker->pool);
   team_close(worker->pool);
+  const Graph *graph = worker->pool->graph;
+  if (worker->pool->status || !graph->n_nodes) return;
+  const Tensor *last = graph->nodes[graph->n_nodes - 1];
+  if (is_awaited(last)) logits_ready(last->data);
 }

@@ -13,6 +13,9 @@ enum {
   HINT = 1,                 // the parameter that marks a product as a Hadamard transform
 };
 
+// Work for all threads. With one of them gone, it lasts as long as Python needs to get ready.
+static const double NOTICE_MS = 0.17;
+
 typedef struct {
   const float *input;
   float *output;
@@ -45,6 +48,18 @@ static void stream_units(const void *job, size_t first, size_t end) {
       p->method->stream_rows(p->list[column].output + row, p->weights + row * p->weight_stride,
                              p->weight_stride, smaller(run, end_row - row),
                              p->prepared + column * column_bytes(p->depth), p->depth);
+}
+
+// For the logits, when Python awaits them. Its thread gets ready while the last rows are computed.
+static void stream_with_notice(const Product *p, size_t units) {
+  size_t half = units / 2;
+  double start = milliseconds();
+  team_stream(stream_units, p, 0, half);
+  double half_ms = milliseconds() - start;
+  size_t tail = half_ms > NOTICE_MS ? (size_t)(half * NOTICE_MS / half_ms) : half;
+  team_stream(stream_units, p, half, units - tail);
+  logits_near();
+  team_stream(stream_units, p, units - tail, units);
 }
 
 // A tile at the edge repeats the last row or column; store_tile drops the repeats.
@@ -106,7 +121,9 @@ static void multiply(const Product *p) {
     for (size_t column = 0; column < p->columns; column++)
       p->method->prepare_column(p->prepared + column * column_bytes(p->depth),
                                 p->list[column].input, p->depth);
-    team_stream(stream_units, p, divide_up(p->rows, unit_rows(p)));
+    size_t units = divide_up(p->rows, unit_rows(p));
+    if (p->rows == awaited_logits()) stream_with_notice(p, units);
+    else team_stream(stream_units, p, 0, units);
     return;
   }
   for (size_t column = 0; column < p->columns; column += strip_columns(p)) {

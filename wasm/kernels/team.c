@@ -9,8 +9,10 @@ static const double SPIN_MS = 0.1;
 // When there are fewer free cores than threads, helping costs more than it gives. The leader keeps
 // account of the time that it loses, and sends one helper to rest when that mounts up.
 static const double TOLERATED_SHARE = 0.15;  // of all time
-static const double TOLERATED_MS = 4;        // beyond that share
-static const double REST_MS = 150;
+static const double TOLERATED_MS = 2;        // beyond that share
+// The page drawing a frame is over in a moment; another program is not. So a rest starts short,
+// and doubles for as long as the trouble comes straight back.
+static const double SHORTEST_REST_MS = 4, LONGEST_REST_MS = 150, STRAIGHT_BACK_MS = 15;
 
 // What is left of a job. One word, so that a claim is one atomic step.
 typedef struct {
@@ -34,7 +36,7 @@ static struct {
   _Alignas(64) _Atomic Offer offer;
   Work work;
   const void *job;
-  unsigned units;
+  unsigned end;
   _Alignas(64) atomic_uint unfinished;
   atomic_bool leader_asleep;
   Bell idle, resting;
@@ -43,7 +45,7 @@ static struct {
 // The leader's own.
 static _Alignas(64) struct {
   unsigned threads, resting, last_crew;
-  double lost_ms, lost_at, rest_ends_at;
+  double lost_ms, lost_at, rest_ms, rest_ends_at;
 } leader;
 
 static bool has_work(Offer offer, unsigned index) { return offer.units && index < offer.crew; }
@@ -76,7 +78,7 @@ static void work_until_all_claimed(unsigned index) {
     Offer rest = {offer.units - count, offer.crew, offer.parts};
     if (!atomic_compare_exchange_weak(&team.offer, &offer, rest)) continue;
     // The job is read only after the claim, which keeps it from ending.
-    size_t first = team.units - offer.units;
+    size_t first = team.end - offer.units;
     team.work(team.job, first, first + count);
     if ((team.unfinished -= count) == 0 && team.leader_asleep) wake_all(&team.unfinished);
     offer = team.offer;
@@ -94,10 +96,11 @@ static double wait_until_finished(void) {
 }
 
 // Returns the milliseconds lost to threads that were kept from running.
-static double run(Work work, const void *job, Offer offer) {
+static double run(Work work, const void *job, unsigned end, Offer offer) {
   team.work = work;
   team.job = job;
-  team.unfinished = team.units = offer.units;
+  team.end = end;
+  team.unfinished = offer.units;
   team.offer = offer;
   if (offer.crew > leader.last_crew) ring(&team.resting);
   leader.last_crew = offer.crew;
@@ -116,33 +119,46 @@ static void note_loss(double ms) {
   if (leader.lost_ms <= TOLERATED_MS) return;
   leader.lost_ms = 0;
   leader.resting = smaller(leader.resting + 1, leader.threads - 1);
-  leader.rest_ends_at = now + REST_MS;
+  bool is_lasting = now < leader.rest_ends_at + leader.rest_ms + STRAIGHT_BACK_MS;
+  leader.rest_ms = is_lasting ? 2 * leader.rest_ms : SHORTEST_REST_MS;
+  if (leader.rest_ms > LONGEST_REST_MS) leader.rest_ms = LONGEST_REST_MS;
+  leader.rest_ends_at = now + leader.rest_ms;
 }
 
 static unsigned choose_crew(void) {
   if (leader.resting && milliseconds() > leader.rest_ends_at) {
     leader.resting--;
-    leader.rest_ends_at += REST_MS;
+    if (leader.resting) leader.rest_ends_at += leader.rest_ms;
   }
-  return leader.threads - smaller(leader.resting, leader.threads - 1);
+  unsigned absent = larger(leader.resting, lends_a_core());
+  return leader.threads - smaller(absent, leader.threads - 1);
 }
 
-static void share(Work work, const void *job, size_t units, unsigned parts_each) {
+// Tells the helpers, which would otherwise spin a while on the core that is to be free.
+static void work_alone(void) {
+  if (leader.last_crew != 1) team.offer = (Offer){.crew = leader.last_crew = 1};
+}
+
+static void share(Work work, const void *job, size_t first, size_t end, unsigned parts_each) {
   unsigned crew = choose_crew();
-  if (crew == 1 || units <= 1) {
-    work(job, 0, units);
+  if (crew == 1) work_alone();
+  if (crew == 1 || end - first <= 1) {
+    work(job, first, end);
     return;
   }
-  double lost = run(work, job, (Offer){units, crew, crew * parts_each});
+  double lost = run(work, job, end, (Offer){end - first, crew, crew * parts_each});
   if (lost > 0) note_loss(lost);
 }
 
-void team_share(Work work, const void *job, size_t units) { share(work, job, units, 4); }
-void team_stream(Work work, const void *job, size_t units) { share(work, job, units, 1); }
+void team_share(Work work, const void *job, size_t units) { share(work, job, 0, units, 4); }
+
+void team_stream(Work work, const void *job, size_t first, size_t end) {
+  share(work, job, first, end, 1);
+}
 
 // Each claim is one unit, and the barrier inside a unit keeps its thread from claiming another.
 void team_gather(Work work, const void *job) {
-  run(work, job, (Offer){leader.threads, leader.threads, leader.threads});
+  run(work, job, leader.threads, (Offer){leader.threads, leader.threads, leader.threads});
 }
 
 // The stock code only ever sees private pools, so the real pool's barrier counter is free to
@@ -152,6 +168,7 @@ static bool is_closed(Pool *pool) { return pool->barrier_round == pool->graph_st
 void team_open(Pool *pool) {
   leader.threads = thread_count(pool);
   pool->poll = 0;  // between graphs, the cores belong to the sampler, Python and the page
+  if (choose_crew() == 1) work_alone();
 }
 
 void team_close(Pool *pool) {

@@ -17,8 +17,8 @@ void team_close(Pool *pool);
 // Returns once all units are done, by whichever threads were free.
 void team_share(Work work, const void *job, size_t units);
 
-// The same in long runs of neighbouring units, for work that is limited by reading memory.
-void team_stream(Work work, const void *job, size_t units);
+// The same for units [first, end), in long runs of neighbours: for work limited by reading memory.
+void team_stream(Work work, const void *job, size_t first, size_t end);
 
 // Runs one unit for each thread, all at the same time. Units may meet at `team_barrier`.
 void team_gather(Work work, const void *job);

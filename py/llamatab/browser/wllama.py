@@ -6,7 +6,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import js
 from pyodide.ffi import JsException, create_proxy, to_js
@@ -16,6 +16,15 @@ from . import assets
 
 _BRIDGE = "engine/bridge.js"
 Listener = Callable[[str, Any], None]
+
+
+class Editor(NamedTuple):
+    scores: object
+    """A float32 array, which is filled with each token's logits."""
+    edit: Callable[[], bool]
+    """Changes `scores` in place, and says whether the engine should use them."""
+    warm_up: Callable[[], None]
+    """May be called just before `edit`, while the engine still computes."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +58,20 @@ class Worker:
 
     def __init__(self, bridge_class: Any) -> None:
         self.listener: Listener | None = None
-        """Hears the hooks' events. A "scores" event is answered by editing the array in place."""
+        """Hears the hooks' events."""
         self._on_event = create_proxy(self._dispatch)
+        self._editor: list[Any] = []
         self.bridge = bridge_class.new(self._on_event)
 
     def _dispatch(self, event: str, value: Any) -> None:
         if self.listener:
             self.listener(event, value)
+
+    def set_editor(self, editor: Editor | None) -> None:
+        old, self._editor = self._editor, [create_proxy(part) for part in editor or ()]
+        self.bridge.editScoresWith(*self._editor)
+        for proxy in old:
+            proxy.destroy()
 
     @property
     def ended(self) -> str:
@@ -100,8 +116,7 @@ class Worker:
 
     def step(self, request_id: int) -> asyncio.Future[str]:
         """Queue the evaluation of one batch or token. `outcome` reads what it gave."""
-        body = json.dumps({"_name": "gres_req", "req_id": request_id})
-        queued: asyncio.Future[str] = self.bridge.action("get_result", body)
+        queued: asyncio.Future[str] = self.bridge.step(request_id)
         return queued
 
     async def outcome(self, step: asyncio.Future[str]) -> dict[str, Any]:
@@ -124,8 +139,8 @@ class Worker:
             raise self._failure(error.message) from None
         return answer.to_py() if hasattr(answer, "to_py") else answer
 
-    async def share_scores(self, n_vocab: int) -> None:
-        await self._wait(self.bridge.shareScores(n_vocab))
+    async def share_memory(self, n_vocab: int, threads: int) -> None:
+        await self._wait(self.bridge.share(n_vocab, threads))
 
     async def _wait(self, call: Awaitable[Any]) -> Any:
         try:

@@ -90,6 +90,9 @@ class Hook(Protocol):
     def begin(self, prompt_ids: Sequence[int]) -> None:
         """Called once, before the first `apply`. The ids leave out `Request.prefix`."""
 
+    def warm_up(self) -> None:
+        """An engine may call this while it computes the next scores. It has no visible effect."""
+
     def apply(self, scores: NDArray[np.float32]) -> None:
         """Edit the raw logits [n_vocab] in place. Called exactly once per sampled token."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from time import perf_counter
@@ -48,8 +49,8 @@ class Link:
         result = self._call(self.target, input_ids, scores)
         if result is not None and result is not scores:
             scores[:] = self._as_scores(result, scores)
-        highest = scores.max()  # NaN if any score is
-        if np.isnan(highest):
+        highest = scores.item(scores.argmax())  # NaN if any score is; quicker than `max`
+        if math.isnan(highest):
             raise ProcessorError(
                 f"{self.title} gave NaN for {np.isnan(scores).sum()} of {len(scores)} tokens. "
                 "Ban a token with -inf, and mind that inf - inf and 0 * inf are NaN."
@@ -103,16 +104,27 @@ class Link:
         return result
 
     def _as_scores(self, result: object, scores: Scores) -> Scores:
-        expected = f"Return {len(scores)} scores, or None after editing them in place."
         try:
             array = np.asarray(result)
         except ValueError:  # a ragged list
             array = np.asarray(None)
-        if array.dtype.kind not in "fiu":
-            raise ProcessorError(f"{self.title} returned {result!r:.60}. {expected}")
-        if array.shape != scores.shape:
-            raise ProcessorError(f"{self.title} returned the shape {array.shape}. {expected}")
-        return array
+        is_numbers = array.dtype.kind in "fiu"
+        if is_numbers and array.shape == scores.shape:
+            return array
+        returned = f"the shape {array.shape}" if is_numbers else f"{result!r:.60}"
+        raise ProcessorError(
+            f"{self.title} returned {returned}. "
+            f"Return {len(scores)} scores, or None after editing them in place."
+        )
+
+
+_STAND_IN = Link(lambda _, scores: scores + scores)
+_NO_IDS, _ZEROS = np.zeros(0, np.intc), np.zeros(64, np.float32)
+
+
+def rehearse() -> None:
+    """Bring the code around a processor into the CPU's caches. Cold, it is several times slower."""
+    _STAND_IN.apply(_NO_IDS, _ZEROS)
 
 
 def describe(error: BaseException) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import LlamatabError, OptionError, ProcessorError, UnsupportedError
 from ..vocab import Vocab
-from .chain import Link
+from .chain import Link, rehearse
 from .contract import Processor, Rewind, Scores, StoppingCriterion
 from .recorder import Recorder
 from .trace import Trace
@@ -35,6 +35,9 @@ class StepHook:
 
     def begin(self, prompt_ids: Sequence[int]) -> None:
         self._ids = prompt_ids
+
+    def warm_up(self) -> None:
+        rehearse()
 
     def apply(self, scores: Scores) -> None:
         input_ids = np.array(self._ids, dtype=np.intc)
@@ -78,6 +81,7 @@ class ReplyHook:
         self._trace = trace
         self._recorder = Recorder(trace, vocab, prefix) if trace else None
         self._ids = array("i")
+        self._input_ids = np.empty(0, dtype=np.intc)
         self._replay: deque[int] = deque()
         self._end_token: int | None = None
         self._steps = 0
@@ -120,6 +124,11 @@ class ReplyHook:
     def begin(self, prompt_ids: Sequence[int]) -> None:
         self.prompt_length = len(prompt_ids)
         self._ids = array("i", [*prompt_ids, *self.reply])
+        self._copy_ids()
+
+    def warm_up(self) -> None:
+        if self._links:
+            rehearse()
 
     def apply(self, scores: Scores) -> None:
         if self._replay:
@@ -164,12 +173,13 @@ class ReplyHook:
 
     def _process(self, scores: Scores) -> None:
         self._steps += 1
-        input_ids = np.array(self._ids, dtype=np.intc)  # a copy, which a processor may keep
+        input_ids = self._input_ids
         if self._recorder:
             self._raw = scores.copy()
-        if any(link.says_stop(input_ids, scores) for link in self._criteria):
-            self.cut = len(self.reply)
-            return
+        for link in self._criteria:
+            if link.says_stop(input_ids, scores):
+                self.cut = len(self.reply)
+                return
         for link in self._processors:
             link.apply(input_ids, scores)
         if not self._recorder:
@@ -182,6 +192,7 @@ class ReplyHook:
             raise self.conflict()
         self.reply.append(token)
         self._ids.append(token)
+        self._copy_ids()
         if self._recorder:
             self._recorder.add(token, self._raw, self._processed)
         for link in self._links:
@@ -194,6 +205,11 @@ class ReplyHook:
         if self.cut is None:
             held = (getattr(link.target, "unsettled", 0) for link in self._backtrackers)
             self.settled = max(self.settled, len(self.reply) - max(held, default=0))
+
+    def _copy_ids(self) -> None:
+        """A processor may keep its copy. It is made now, while the engine is not waiting."""
+        if self._links:
+            self._input_ids = np.frombuffer(self._ids, dtype=np.intc).copy()
 
     def _plan_rewind(self, link: Link, count: int) -> None:
         most = len(self.reply) - self.settled

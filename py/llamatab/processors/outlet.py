@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,8 +20,8 @@ class Outlet:
         self._vocab = vocab
         self._waiting: deque[tuple[int, Delta]] = deque()  # with the tokens before each
         self._telling: list[Delta] = []
-        self._passed: Counter[str] = Counter()  # lengths by field, in this telling
-        self._shown: Counter[str] = Counter()  # and in any
+        self._passed = dict.fromkeys(_FIELDS, 0)  # lengths by field, in this telling
+        self._shown = dict.fromkeys(_FIELDS, 0)  # and in any
         self.received = 0
         """How many tokens this telling of the reply has had."""
 
@@ -39,7 +39,7 @@ class Outlet:
     def restart(self) -> None:
         self._waiting.clear()
         self._telling.clear()
-        self._passed.clear()
+        self._passed = dict.fromkeys(_FIELDS, 0)
         self.received = 0
 
     def add(self, delta: Delta) -> None:
@@ -72,10 +72,11 @@ class Outlet:
 
     def _unseen(self, delta: Delta) -> Iterator[Delta]:
         fresh: dict[str, Any] = {}
+        is_all_new = self._passed == self._shown
         for name in _FIELDS:
             value: Sequence[object] = getattr(delta, name)
             fresh[name] = value[max(self._shown[name] - self._passed[name], 0) :]
             self._passed[name] += len(value)
             self._shown[name] = max(self._shown[name], self._passed[name])
         if delta.tool_calls or any(fresh.values()):
-            yield replace(delta, **fresh)
+            yield delta if is_all_new else replace(delta, **fresh)

@@ -25,21 +25,23 @@ class Distribution:
 
     def __init__(self, logits: Scores, top: int) -> None:
         self._logits = logits
-        highest = float(logits.max())
-        tokens = np.flatnonzero(logits >= highest - NEGLIGIBLE_NATS)
+        # Methods written in C: NumPy's Python wrappers would cost as much as the arithmetic.
+        highest = logits.item(logits.argmax())
+        (tokens,) = (logits >= highest - NEGLIGIBLE_NATS).nonzero()
         shifted = logits[tokens] - highest
         weights = np.exp(shifted)
-        total = float(weights.sum())
+        total = float(np.add.reduce(weights))
         self._log_total = highest + math.log(total)
-        self.entropy = (math.log(total) - float((weights * shifted).sum()) / total) / math.log(2)
-        if len(near := np.flatnonzero(shifted > -NEAR_NATS)) >= top:
+        mean = float(np.add.reduce(weights * shifted)) / total
+        self.entropy = (math.log(total) - mean) / math.log(2)
+        if len(near := (shifted > -NEAR_NATS).nonzero()[0]) >= top:
             tokens, shifted = tokens[near], shifted[near]
         if len(tokens) > top:
-            tokens = tokens[np.argpartition(shifted, -top)[-top:]]
+            tokens = tokens[shifted.argpartition(-top)[-top:]]
         self.likeliest: list[int] = tokens.tolist()
 
     def logprob(self, token: int) -> float:
-        return min(float(self._logits[token]) - self._log_total, 0.0)
+        return min(self._logits.item(token) - self._log_total, 0.0)
 
 
 class Recorder:

@@ -9,6 +9,7 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
+from ...browser.wllama import Editor
 from ...errors import EngineError, ModelError, OptionError
 from ...progress import OnProgress, Progress
 from ..protocol import Capabilities, Delta, Device, Finish, Hook, Json, Request
@@ -128,7 +129,10 @@ class LlamaCpp:
             plan["prompt"] = list(request.prompt)
         plain = not files and "lora_scales" not in request.options
         await self._kv_cache.switch_to(request.cache_key if plain else None)
-        steps = instance.steps("completion", body, plan=plan, listener=reply.listen, files=files)
+        editor = None if reply.scores is None else Editor(reply.scores, reply.edit, reply.warm_up)
+        steps = instance.steps(
+            "completion", body, plan=plan, listener=reply.listen, editor=editor, files=files
+        )
         async with aclosing(steps):
             async for result in steps:
                 if reply.error:

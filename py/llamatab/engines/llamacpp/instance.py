@@ -43,6 +43,7 @@ class Instance:
         *,
         plan: Json | None = None,
         listener: wllama.Listener | None = None,
+        editor: wllama.Editor | None = None,
         files: Sequence[bytes] = (),
     ) -> AsyncGenerator[Any, None]:
         """Run a request, one batch or token a step, and yield each step's result or None.
@@ -63,6 +64,7 @@ class Instance:
                 ) from None
             raise
         self.worker.listener = listener
+        self.worker.set_editor(editor)
         more, result = True, None
         queued: deque[asyncio.Future[str]] = deque()
         try:
@@ -77,6 +79,7 @@ class Instance:
                 yield result
         finally:
             self.worker.listener = None
+            self.worker.set_editor(None)
             for unread in queued:
                 unread.add_done_callback(wllama.disregard)
             if more:
@@ -174,7 +177,7 @@ async def _load(worker: wllama.Worker, setup: Setup, on_progress: OnProgress | N
     }
     instance = Instance(worker, loaded, report)
     if setup.features.isolated:
-        await worker.share_scores(loaded["n_vocab"])
+        await worker.share_memory(loaded["n_vocab"], report["threads"])
     # A first request shows the hooks where the vocabulary, the context and the slot are.
     await instance.measure({"prompt": "a"})
     return instance

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -28,30 +27,32 @@ class Reply:
     def __init__(self, request: Request, hook: Hook | None, scores: NDArray[np.float32] | None):
         self._prefix = list(request.prefix)
         self._alternatives = request.options.get("top_logprobs", 0)
+        self._has_budget = "reasoning_budget" in request.options
         self._hook = hook
-        self._scores = scores
+        self.scores = scores
         self._begun = False
         self._tokens: list[int] = []
-        self._sampled: deque[int] = deque()  # not yet shown to the hook
         self._delivered = 0
         self.error: BaseException | None = None
         """What the hook raised. It cannot be raised where it happens, inside a JS callback."""
 
     def plan(self, *, one_call: bool) -> Json:
         """Begin an attempt, and return the hooks' orders. `one_call` allows only one tool call."""
-        self._catch_up()
         self._one_call = one_call
         self._position = self._prompt_length = self._cached = self._steps = 0
-        return {"append": self._prefix, "force": self._tokens, "steer": self._hook is not None}
+        return {
+            "append": self._prefix,
+            "force": self._tokens,
+            "steer": self._hook is not None,
+            "masked": self._has_budget,
+        }
 
     def listen(self, event: str, value: Any) -> None:
         if self.error:
             return
         try:
-            if event == "scores":
-                self._edit(value)
-            elif event == "token":
-                self._sampled.append(value)  # The engine waits for us here, so work is put off.
+            if event == "token":
+                self._accept(value)
             elif event == "cached":
                 self._cached = value
             elif event == "prompt":
@@ -62,25 +63,32 @@ class Reply:
         except BaseException as error:
             self.error = error
 
-    def _edit(self, shared: Any) -> None:
-        self._catch_up()
-        if self._hook and self._scores is not None:
-            shared.assign_to(self._scores)
-            self._hook.apply(self._scores)
-            shared.assign(self._scores)
+    def edit(self) -> bool:
+        """Run the hook on `scores`, which the engine has filled. False if they are unfit to use."""
+        if self.error or not self._hook or self.scores is None:
+            return False
+        try:
+            self._hook.apply(self.scores)
+        except BaseException as error:
+            self.error = error
+        return self.error is None
 
-    def _catch_up(self) -> None:
-        while self._sampled:
-            token = self._sampled.popleft()
-            self._position += 1
-            if self._position > len(self._tokens):
-                self._tokens.append(token)
-                if self._hook:
-                    self._hook.accept(token)
+    def warm_up(self) -> None:
+        try:
+            if self._hook:
+                self._hook.warm_up()
+        except BaseException as error:  # Stop
+            self.error = error
+
+    def _accept(self, token: int) -> None:
+        self._position += 1
+        if self._position > len(self._tokens):
+            self._tokens.append(token)
+            if self._hook:
+                self._hook.accept(token)
 
     def events(self, result: Any, batch: int) -> Iterator[Progress | Delta | Finish]:
         """Translate one step's result."""
-        self._catch_up()
         if not self._position:
             self._steps += 1
             done = min(self._cached + self._steps * batch, self._prompt_length)
