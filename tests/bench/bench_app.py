@@ -73,7 +73,7 @@ def streaming(bench):
         app.configure(load={"n_ctx": 1024})
         app.ask(QUESTION, max_tokens=96 if bench.quick else 192, ignore_eos=True)
         ours, bare = bench.alternate(
-            partial(app.python, REPLY_IN_PAGE), partial(app.python, BARE_REPLY), times=3
+            partial(app.python, REPLY_IN_PAGE), partial(app.python, BARE_REPLY), times=10
         )
         title = f"Decode in the page, {work}"
         yield Row(title, "tokens/s", ours, "bare API", bare, at_least=0.95, paired=True)

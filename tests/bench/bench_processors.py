@@ -6,6 +6,7 @@ from tests.support.browser import MODEL
 from tests.support.models import model_path
 
 SET_UP = """
+import random
 import llamatab
 from llamatab.browser import assets
 from llamatab.processors import Trace
@@ -15,6 +16,7 @@ import numpy as np
 
 model = await llamatab.load({model!r}, device="cpu")
 bias = np.linspace(0, 1e-3, len(model.vocab), dtype=np.float32)
+shuffle = random.Random(0).shuffle
 
 def nudge(input_ids, scores):  # reads and writes every logit, and leaves the text as it is
     return scores + bias
@@ -22,42 +24,44 @@ def nudge(input_ids, scores):  # reads and writes every logit, and leaves the te
 async def speed(processor, record):
     reply = await model.create_chat_completion(
         [dict(role="user", content="Write a long story about a lighthouse keeper.")],
-        max_tokens=24,
+        max_tokens=12,
         temperature=0,
         logits_processor=[nudge] * processor,
         trace=Trace() if record else None,
     )
     return reply["timings"]["predicted_per_second"]
 
-await speed(True, True)
+async def turns(cases, count):
+    speeds, names = {{name: [] for name in cases}}, list(cases)
+    for _ in range(count):
+        shuffle(names)
+        for name in names:
+            speeds[name].append(await speed(*cases[name]))
+    return speeds
 """
 
-# The differences are a few percent, so many short turns beat a few long ones.
-TURNS_PER_ROUND = 7
 CASES = {
-    "plain": "False, False",
-    "processor": "True, False",
-    "recording": "False, True",
-    "both": "True, True",
+    "plain": (False, False),
+    "processor": (True, False),
+    "recording": (False, True),
+    "both": (True, True),
 }
 
 
 def run(bench):
     # The cost is the same for each token, so it weighs most on the smallest model.
-    yield from measure(bench, "360M", bench.server.share(model_path(STARTER)))
+    yield from measure(bench, "360M", bench.server.share(model_path(STARTER)), turns=30)
     bench.close_browsers()
-    yield from measure(bench, "135M", MODEL)
+    yield from measure(bench, "135M", MODEL, turns=80)
 
 
-def measure(bench, size, source):
+def measure(bench, size, source, *, turns):
     harness = bench.harness()
     harness.run(SET_UP.format(model=source))
-    speeds = {name: [] for name in CASES}
-    names = list(CASES)
-    for _ in range(bench.rounds * TURNS_PER_ROUND):
-        for name in names:
-            speeds[name].append(harness.run(f"await speed({CASES[name]})"))
-        names.append(names.pop(0))
+    harness.run(f"await turns({CASES}, 5)")  # until the browser has compiled what runs
+    # The differences are a few percent, so many short turns beat a few long ones. They run inside
+    # the tab, since each call from Playwright takes a core for a moment.
+    speeds = harness.run(f"await turns({CASES}, {bench.rounds * turns})", timeout=900)
     for work, ours, peer_name, peer, least in (
         ("Decode with a NumPy processor", "processor", "no processor", "plain", 0.97),
         ("Decode while recording tokens", "recording", "no recording", "plain", 0.95),

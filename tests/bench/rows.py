@@ -26,10 +26,23 @@ class Row:
     @property
     def ratio(self) -> float:
         if self.paired:
-            ratio = median(a / b for a, b in zip(self.ours, self.peer, strict=True))
-        else:
-            ratio = median(self.ours) / median(self.peer)
+            return median(self._ratios())
+        ratio = median(self.ours) / median(self.peer)
         return 1 / ratio if self.inverted else ratio
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Where a paired ratio lies with 95% confidence, by the sign test."""
+        count = len(self.ours)
+        beyond = int((count - 1.96 * count**0.5 + 1) / 2) - 1
+        if not self.paired or beyond < 0:
+            return None
+        ratios = sorted(self._ratios())
+        return ratios[beyond], ratios[-1 - beyond]
+
+    def _ratios(self) -> list[float]:
+        pairs = zip(self.ours, self.peer, strict=True)
+        return [b / a if self.inverted else a / b for a, b in pairs]
 
     @property
     def met(self) -> bool:
@@ -40,7 +53,8 @@ class Row:
         target = ", ".join(f"{word} {limit:g}" for word, limit in limits.items() if limit)
         verdict = target and f"{target}: {'met' if self.met else 'MISSED'}"
         cells = [f"{self.work} ({self.unit})", _spread(self.ours), self.peer_name]
-        cells += [_spread(self.peer), f"{self.ratio:#.4g}", verdict]
+        interval = " ({:.3f} to {:.3f})".format(*self.interval) if self.interval else ""
+        cells += [_spread(self.peer), f"{self.ratio:#.4g}{interval}", verdict]
         return f"| {' | '.join(cells)} |"
 
 
