@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import asyncio
-import time
 from typing import TYPE_CHECKING
 
 from . import parts, render, ui, widgets
 from .html import Html, h
 from .state import Loading, Turn, state
+from .throttle import Throttle
 
 if TYPE_CHECKING:
     from llamatab.progress import Progress
@@ -58,31 +57,28 @@ class _Text:
 
 _text = _Text()
 _text_owner: tuple[Turn, str] | None = None
-_timer: asyncio.TimerHandle | None = None
-_drawn_at = 0.0
 
 
 def draw_soon() -> None:
-    global _timer
-    if _timer is None:
-        model = state.model
-        crowded = model and model.device == "cpu" and model.report.get("threads", 0) >= state.cores
-        interval = _SECONDS_WHEN_CROWDED if crowded else _SECONDS_BETWEEN_DRAWS
-        wait = max(_drawn_at + interval - time.monotonic(), 0)
-        _timer = asyncio.get_event_loop().call_later(wait, draw)
+    model = state.model
+    crowded = model and model.device == "cpu" and model.report.get("threads", 0) >= state.cores
+    _throttle.soon(_SECONDS_WHEN_CROWDED if crowded else _SECONDS_BETWEEN_DRAWS)
 
 
 def draw() -> None:
-    global _timer, _drawn_at
-    if _timer:
-        _timer.cancel()
-    _timer, _drawn_at = None, time.monotonic()
+    _throttle.now()
+
+
+def _show() -> None:
     if turn := state.visible_turn:
         ui.show_list("replying", [("live-turn", _ARTICLE)])
         ui.show_list("live", _items(turn))
     else:
         ui.show_list("replying", [])
         ui.forget_list("live")
+
+
+_throttle = Throttle(_show)
 
 
 def _items(turn: Turn) -> list[tuple[str, Html]]:

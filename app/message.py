@@ -28,7 +28,6 @@ class Standing(NamedTuple):
     last: bool
     editing: bool
     found: bool
-    distant: bool
 
 
 def body(message: Message) -> Html:
@@ -57,7 +56,7 @@ def view(message: Message, content: Html, standing: Standing) -> Html:
         ),
         not standing.editing and message.role in ("user", "assistant") and _foot(message, standing),
         id=thread.element_id(message.id),
-        class_=["turn", message.role, standing.found and "found", standing.distant and "distant"],
+        class_=["turn", message.role, standing.found and "found"],
     )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from typing import TYPE_CHECKING, Any
 
 import llamatab
@@ -12,6 +11,7 @@ from llamatab.errors import LlamatabError, ModelError
 from . import conversations, notices, records, screens, ui
 from .actions import Event, call
 from .state import PRIVATE, Choice, Loading, state
+from .throttle import Throttle
 
 if TYPE_CHECKING:
     from llamatab import Model
@@ -179,16 +179,13 @@ async def _load(source: str, options: dict[str, Any]) -> Model:
 
 
 def _progress_drawer() -> OnProgress:
-    next_draw = 0.0
+    redraw = Throttle(ui.refresh)
 
     def draw(progress: Progress) -> None:
-        nonlocal next_draw
         if loading := state.loading:
             new_stage = not loading.progress or loading.progress.stage != progress.stage
             loading.progress = progress
-            if new_stage or time.monotonic() >= next_draw:
-                next_draw = time.monotonic() + _SECONDS_BETWEEN_DRAWS
-                ui.refresh()
+            redraw.soon(0 if new_stage else _SECONDS_BETWEEN_DRAWS)
 
     return draw
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import live, ui
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
 
 _FIRST_BATCH = 20
 _LATER_BATCH = 5
-# From this far back, the browser may skip the layout of a message that is out of view.
-_DISTANT = 30
+# The browser skips a whole group that is out of view, so a long chat costs no more to draw.
+_GROUP = 25
 
 _TRIM_MARK = h.p(
     "The model no longer reads the messages above this line", id="trim-mark", class_="trim-mark"
@@ -43,6 +44,7 @@ class _Thread:
 
 
 _thread = _Thread(None)
+_groups_shown: set[str] = set()
 
 
 def _current() -> _Thread:
@@ -97,14 +99,15 @@ def draw() -> None:
     thread, conversation, turn = _current(), state.conversation, state.visible_turn
     path = conversation.path_to(turn.parent) if turn else conversation.path
     window = conversation.window
-    items = []
-    shown = path[-thread.reach :]
-    for age, message in zip(range(len(shown), 0, -1), shown, strict=True):
+    groups: dict[str, list[tuple[str, Html]]] = {}
+    for place in range(max(len(path) - thread.reach, 0), len(path)):
+        message = path[place]
+        items = groups.setdefault(f"turns-{place // _GROUP}", [])
         if window and window.start == message.id:
             items.append(("trim-mark", _TRIM_MARK))
-        markup = _markup(thread, message, last=age == 1 and not turn, distant=age > _DISTANT)
+        markup = _markup(thread, message, last=message is path[-1] and not turn)
         items.append((element_id(message.id), markup))
-    ui.show_list("thread", items)
+    _show_groups(groups)
     live.draw()
     if len(path) <= thread.reach:
         # Keeps what is on screen there when the next messages arrive.
@@ -114,18 +117,33 @@ def draw() -> None:
         asyncio.get_event_loop().call_later(0.02, _reach_further, thread)
 
 
+def _show_groups(groups: dict[str, list[tuple[str, Html]]]) -> None:
+    ui.show_list("thread", [(key, _group(key)) for key in groups])
+    for key in _groups_shown - groups.keys():
+        ui.forget_list(key)
+    _groups_shown.clear()
+    _groups_shown.update(groups)
+    for key, items in groups.items():
+        ui.show_list(key, items)
+
+
+@cache
+def _group(key: str) -> Html:
+    return h.div(id=key, class_="turns")
+
+
 def _reach_further(thread: _Thread) -> None:
     thread.reach += _LATER_BATCH
     thread.filling = False
     ui.refresh()
 
 
-def _markup(thread: _Thread, message: Message, *, last: bool, distant: bool) -> Html:
+def _markup(thread: _Thread, message: Message, *, last: bool) -> Html:
     from . import message as views  # It brings in the lab, which an empty chat does not need.
 
     versions = tuple(sibling.id for sibling in state.conversation.siblings(message.id))
     editing, found = thread.editing == message.id, thread.found == message.id
-    standing = views.Standing(versions, last, editing, found, distant)
+    standing = views.Standing(versions, last, editing, found)
     drawn = thread.drawn.get(message.id)
     if drawn is None or drawn.message is not message or drawn.standing != standing:
         body = drawn.body if drawn and drawn.message is message else views.body(message)

@@ -14,6 +14,7 @@ from llamatab.errors import LlamatabError
 from .. import conversations, ui
 from ..actions import Event
 from ..state import state
+from ..throttle import Throttle
 
 _SECONDS_BETWEEN_DRAWS = 0.25
 
@@ -26,13 +27,11 @@ class Job:
         self.fraction = 0.0
         self.outcome: history.Imported | str | None = None
         """None until it ends. Text says why it failed."""
-        self._next_draw = 0.0
+        self._redraw = Throttle(ui.refresh)
 
     def advance(self, done: int, total: int) -> None:
         self.fraction = done / total
-        if time.monotonic() >= self._next_draw:
-            self._next_draw = time.monotonic() + _SECONDS_BETWEEN_DRAWS
-            ui.refresh()
+        self._redraw.soon(_SECONDS_BETWEEN_DRAWS)
 
 
 class _Transfers:

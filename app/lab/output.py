@@ -1,9 +1,9 @@
 """Where typed code prints to."""
 
-import asyncio
 import io
 
 from .. import ui
+from ..throttle import Throttle
 
 MAX_CHARACTERS = 20_000
 # A processor prints once a token, and a redraw each time would slow the reply.
@@ -16,20 +16,14 @@ class Output(io.StringIO):
     def __init__(self) -> None:
         super().__init__()
         self.text = ""
-        self._scheduled = False
+        self._redraw = Throttle(ui.refresh)
 
     def write(self, text: str) -> int:
         self.text += text
         if len(self.text) > MAX_CHARACTERS:
             self.text = "…" + self.text[-MAX_CHARACTERS:]
-        if not self._scheduled:
-            self._scheduled = True
-            asyncio.get_event_loop().call_later(_REDRAW_SECONDS, self._redraw)
+        self._redraw.soon(_REDRAW_SECONDS)
         return len(text)
-
-    def _redraw(self) -> None:
-        self._scheduled = False
-        ui.refresh()
 
 
 def user_traceback(error: BaseException, filename: str) -> str:

@@ -174,6 +174,20 @@ def test_five_hundred_long_messages_are_rendered_once(app):
     expect(app.page.get_by_role("meter")).to_have_attribute("aria-valuemax", "256")
 
 
+def test_long_chats_keep_their_order_when_one_replaces_another(app):
+    long, short = [f"Long {n}" for n in range(120)], [f"Short {n}" for n in range(4)]
+    app.fill_chat(long)
+    expect(app.messages).to_have_text(long)
+    app.fill_chat(short)
+    expect(app.messages).to_have_text(short)
+    app.open_chat("Long 0")
+    expect(app.messages).to_have_text(long)
+    expect(app.messages.last).to_be_in_viewport()
+
+    app.python("import app.thread; app.thread.open_at(state.conversation.path[30].id)")
+    expect(app.messages.nth(30)).to_be_in_viewport()
+
+
 def test_an_oversized_message_is_explained_and_the_next_one_works(app):
     app.configure(load={"n_ctx": 256})
     app.send("llama " * 400)

@@ -100,7 +100,7 @@ class ChatPage:
 
     def turn(self, index: int):
         """A message together with the buttons under it."""
-        return self.page.locator("#thread > .turn").nth(index)
+        return self.page.locator("#thread .turn").nth(index)
 
     def _uncover_chat(self):
         """On a phone, an open panel fills the screen."""
