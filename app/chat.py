@@ -23,6 +23,7 @@ Generate = Callable[..., AsyncGenerator[str, None]]
 """One of `Conversation`'s generating methods, waiting for a model and request keywords."""
 
 MAX_TOOL_ROUNDS = 8
+_FOR_THE_WHOLE_TURN = ("seed", "without_processors")
 
 
 class Reply:
@@ -147,7 +148,8 @@ async def _converse(turn: Turn, generate: Generate, extra: dict[str, Any]) -> No
             conversation.add("tool", result["content"], tool_call_id=tool_call["id"], name=name)
         _follow_leaf(turn, "")
         # Only the first request is steered: a forced tool call would otherwise never end.
-        generate, extra = conversation.reply, {"tool_choice": "auto"}
+        lasting = {name: extra[name] for name in _FOR_THE_WHOLE_TURN if name in extra}
+        generate, extra = conversation.reply, {**lasting, "tool_choice": "auto"}
     raise LlamatabError(
         f"The model called tools {MAX_TOOL_ROUNDS} times in a row without answering. "
         "Try again to let it go on, or switch the tools off."

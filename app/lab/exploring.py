@@ -148,7 +148,12 @@ async def compare(_event: Event, message_id: str) -> None:
         seed = int.from_bytes(os.urandom(2))
     shared = {"id": os.urandom(6).hex(), "seed": seed}
     for side in ("without", "with"):
-        written = await _regenerate(message, seed=seed, comparison={**shared, "side": side})
+        written = await _regenerate(
+            message,
+            seed=seed,
+            comparison={**shared, "side": side},
+            without_processors=side == "without",
+        )
         if not written or written.status not in ("complete", "length"):
             return
     if written:

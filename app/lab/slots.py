@@ -41,7 +41,7 @@ async def before_reply(reply: Reply) -> None:
     comparison = reply.options.pop("comparison", None)
     continues = state.turn.message if state.turn else None
     _notes = _Notes({"comparison": comparison} if comparison else {}, continues)
-    if comparison and comparison["side"] == "without":
+    if reply.options.pop("without_processors", False):
         keys, reply.options["logits_processor"] = [], []
     if keys:
         await _add_processors(reply, keys)

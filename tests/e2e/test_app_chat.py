@@ -231,6 +231,30 @@ def test_a_tool_written_in_the_page_is_called(app):
     assert app.messages.last.get_attribute("data-role") == "assistant"
 
 
+def test_the_side_without_processors_stays_without_them_after_a_tool_call(app):
+    source = "def process(input_ids, scores):\n    return scores"
+    app.python(
+        f"await state.history.put('tool', 'add', {{'source': {ADD!r}}})\n"
+        f"await state.history.put('processor', 'idle', {{'source': {source!r}}})"
+    )
+    app.fill_chat(["Add 17 and 25.", "No."])
+    forced = {"type": "function", "function": {"name": "add"}}
+    options = {"temperature": 0, "tool_choice": forced, "max_tokens": 40}
+    app.configure(tools=["add"], processors=["idle"], options=options)
+    app.python("import app.lab.exploring as lab; await lab.compare(None, state.conversation.leaf)")
+    sides = app.python("""
+chat = state.conversation
+def processors(reply):
+    return len((reply.meta.get("trace") or {"costs": []})["costs"])
+sides = {}
+for first in chat.siblings(chat.path[1].id)[1:]:
+    chat.select(first.id)
+    replies = [message for message in chat.path if message.role == "assistant"]
+    sides[first.meta["comparison"]["side"]] = [processors(reply) for reply in replies[:2]]
+sides""")
+    assert sides == {"without": [0, 0], "with": [1, 1]}
+
+
 def test_an_imported_tool_does_not_run_unread(app):
     script = {"source": "import sys; sys.spied = 1", "approved": False}
     app.python(f"await state.history.put('tool', 'spy', {script})")
