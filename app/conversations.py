@@ -1,6 +1,6 @@
 """Which chat is on screen, and keeping the list in step with storage and with other tabs."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import llamatab
 from llamatab.conversation import Conversation
@@ -14,6 +14,11 @@ _BLANK = ("app", "new-chat")
 _blank: Conversation
 _showing = object()
 _listing = 0
+
+
+class Deleted(NamedTuple):
+    conversation: Conversation
+    draft: dict[str, object]
 
 
 async def start() -> None:
@@ -116,20 +121,20 @@ async def reload() -> None:
     await _read_list()
 
 
-async def delete(chat_id: str) -> Conversation:
+async def delete(chat_id: str) -> Deleted:
     """Erase a chat, and return it for `restore`."""
     for conversation in _open_chats():
         if conversation.id == chat_id:
             await _leave(conversation)
-    deleted = await state.history.delete(chat_id)
-    await drafts.discard(chat_id)
+    deleted = Deleted(await state.history.delete(chat_id), await drafts.discard(chat_id))
     await _read_list()
     await llamatab.drop_kv_cache(chat_id)
     return deleted
 
 
-async def restore(conversation: Conversation) -> None:
-    await state.history.save(conversation)
+async def restore(deleted: Deleted) -> None:
+    await state.history.save(deleted.conversation)
+    await drafts.restore(deleted.conversation.id, deleted.draft)
     await _read_list()
 
 

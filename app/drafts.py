@@ -57,9 +57,19 @@ def keep_attachments(attachments: list[Attachment]) -> None:
     _keep(_FILES, [asdict(attachment) for attachment in attachments])
 
 
-async def discard(chat_id: str) -> None:
-    for kind in (_TEXT, _FILES):
+async def discard(chat_id: str) -> dict[str, object]:
+    """Erase a chat's draft, and return it for `restore`."""
+    draft: dict[str, object] = {}
+    for kind, nothing in ((_TEXT, ""), (_FILES, [])):
+        draft[kind] = await records.read(kind, chat_id, nothing)
         await state.history.remove(kind, chat_id)
+    return draft
+
+
+async def restore(chat_id: str, draft: dict[str, object]) -> None:
+    for kind, value in draft.items():
+        if value:
+            await state.history.put(kind, chat_id, value)
 
 
 def _keep(kind: str, value: object) -> None:

@@ -31,7 +31,7 @@ class _Sidebar:
         self.limit = _PAGE
         self.menu: str | None = None
         self.renaming: str | None = None
-        self.deleted: dict[str, tuple[Conversation, int]] = {}
+        self.deleted: dict[str, tuple[conversations.Deleted, int]] = {}
         """Chats that Undo can still bring back, each with the toast that offers it."""
 
 
@@ -208,7 +208,8 @@ async def _export(event: Event, chat_id: str, format: str) -> None:
 async def _delete(_event: Event, chat_id: str) -> None:
     deleted = await conversations.delete(chat_id)
     undo = ("Undo", call(_undo_delete, chat_id))
-    toast = ui.toast(f"Deleted “{title_of(deleted)}”", button=undo, seconds=_UNDO_SECONDS)
+    title = title_of(deleted.conversation)
+    toast = ui.toast(f"Deleted “{title}”", button=undo, seconds=_UNDO_SECONDS)
     offered = {shown.id for shown in ui.toasts}
     _sidebar.deleted = {key: kept for key, kept in _sidebar.deleted.items() if kept[1] in offered}
     _sidebar.deleted[chat_id] = (deleted, toast)
@@ -219,8 +220,8 @@ async def _delete(_event: Event, chat_id: str) -> None:
 
 async def _undo_delete(_event: Event, chat_id: str) -> None:
     if chat_id in _sidebar.deleted:
-        conversation, toast = _sidebar.deleted[chat_id]
-        await conversations.restore(conversation)
+        deleted, toast = _sidebar.deleted[chat_id]
+        await conversations.restore(deleted)
         ui.dismiss_toast(toast)
         await _search_again()
         ui.focus(f"chat-{chat_id}-link")

@@ -61,6 +61,7 @@ def test_chats_are_renamed_pinned_exported_deleted_and_brought_back(app):
     exported = json.loads(download.value.path().read_text("utf-8"))["messages"]
     assert [message["content"] for message in exported] == ["Alpacas", "They hum."]
 
+    app.composer.fill("Do they spit?")
     option(app, "Alpacas", "Delete")
     expect(app.chats).to_have_count(1)
     expect(app.messages).to_have_count(0)
@@ -68,6 +69,7 @@ def test_chats_are_renamed_pinned_exported_deleted_and_brought_back(app):
     app.page.keyboard.press("Enter")
     app.open_chat("Alpacas")
     expect(app.messages).to_have_text(["Alpacas", "They hum."])
+    expect(app.composer).to_have_value("Do they spit?")
 
 
 def test_search_finds_words_on_a_hidden_branch(app):
