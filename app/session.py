@@ -109,22 +109,34 @@ async def ensure_model(conversation: Conversation | None = None) -> Model:
 
 
 async def use(source: str, **load_options: Any) -> Model:
-    """Load a model, and make it the choice for this chat and for new ones."""
+    """Load a model, and make it the choice for this chat and for new ones.
+
+    `load_options` are remembered with it. `None` erases one that was remembered before.
+    """
     if state.busy:
         raise LlamatabError("A reply is being written. Stop it before you change the model.")
     conversation = state.conversation
-    options = await _options(source) | load_options
+    options = _without_none(await _options(source) | load_options)
     model = await _load(source, options | records.table(conversation.settings, "load"))
     source = state.source or source
-    if key := load_options.pop("api_key", None):
-        await state.history.put(PRIVATE, source, key)
+    if "api_key" in load_options:
+        key = load_options.pop("api_key")
+        await (
+            state.history.put(PRIVATE, source, key)
+            if key
+            else state.history.remove(PRIVATE, source)
+        )
     if load_options:
         record: dict[str, Any] = await records.read("model", source, {})
-        options = records.table(record, "load") | load_options
+        options = _without_none(records.table(record, "load") | load_options)
         await state.history.put("model", source, record | {"load": options})
     conversation.settings["model"] = source
     await conversations.save(conversation)
     return model
+
+
+def _without_none(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 async def unload() -> None:

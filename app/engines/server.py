@@ -58,9 +58,9 @@ def _row(source: str) -> Html:
 
 
 async def _connect(event: Event) -> None:
-    given = {name: event.form[name].strip() for name in ("api_key", "remote_model")}
+    given = {name: event.form[name].strip() or None for name in ("api_key", "remote_model")}
     source = _PREFIX + event.form["address"].strip().rstrip("/")
-    await session.use(source, **{name: value for name, value in given.items() if value})
+    await session.use(source, **given)
     screens.go("chat")
 
 

@@ -35,6 +35,15 @@ def test_a_server_is_connected_used_and_forgotten(app, on_cpu):  # noqa: F811
         expect(app.page.get_by_text("What you write here leaves this device")).to_be_visible()
         assert ask_the_twin(app) == on_cpu["text"].strip()
 
+        screen = app.open_screen("device")
+        screen.get_by_label("Server address").fill(process.url)
+        app.python("import app.ui; app.ui.toasts.clear(); app.ui.refresh()")
+        expect(app.toasts).to_be_empty()
+        app.button("Connect").click()  # A blank key means none, and not the one from before.
+        expect(app.toasts).to_contain_text("needs an API key")
+        app.button(f"Use {process.url}").click()
+        expect(app.page.get_by_text("What you write here leaves this device")).to_be_visible()
+
     app.open_screen("data")
     with app.page.expect_download() as saved:
         app.screen.locator(".data-format").first.get_by_text("All chats").click()
