@@ -4,8 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llamatab.conversation import Attachment, Conversation, Message
+from llamatab.conversation import Attachment, Conversation, Message, Stats
+from llamatab.conversation.stats import continued
+from llamatab.engines.protocol import Finish
 from llamatab.errors import ContextOverflowError, EngineError, OptionError
+from llamatab.stats import timings
 from tests.support.scripted_model import ScriptedModel, text_of
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "add", "arguments": '{"a":1}'}}
@@ -276,3 +279,10 @@ def test_an_empty_or_taken_id_is_refused(message_id):
     with pytest.raises(OptionError, match="empty or taken"):
         chat.add("assistant", "a", id=message_id)
     assert texts(chat) == ["q"]
+
+
+def test_a_chats_speed_is_the_engines_own_even_when_a_reply_is_continued():
+    part = timings([Finish(reason="length", completion_tokens=5, completion_ms=100)])
+    for reported in (part, continued(part, part)):
+        stats = Stats.of([Message(role="assistant", meta={"timings": reported})])
+        assert stats.decode_per_second == reported["predicted_per_second"] == 40

@@ -18,6 +18,8 @@ class Stats:
     prefill_ms: float = 0.0
     decode_tokens: int = 0
     decode_ms: float = 0.0
+    untimed_tokens: int = 0
+    """How many of `decode_tokens` came from a prompt's pass, and so took none of `decode_ms`."""
 
     @classmethod
     def of(cls, messages: Iterable[Message]) -> "Stats":
@@ -29,6 +31,7 @@ class Stats:
             prefill_ms=_total(timed, "prompt_ms"),
             decode_tokens=int(_total(timed, "predicted_n")),
             decode_ms=_total(timed, "predicted_ms"),
+            untimed_tokens=sum(map(_untimed, timed)),
         )
 
     @property
@@ -37,7 +40,7 @@ class Stats:
 
     @property
     def decode_per_second(self) -> float:
-        return per_second(self.decode_tokens, self.decode_ms)
+        return per_second(self.decode_tokens - self.untimed_tokens, self.decode_ms)
 
     def __str__(self) -> str:
         return (
@@ -53,9 +56,16 @@ def continued(before: object, after: Json) -> Json:
         return after
     keys = ("prompt_n", "cache_n", "prompt_ms", "predicted_n", "predicted_ms")
     summed = {key: _total([before, after], key) for key in keys}
-    for stage in ("prompt", "predicted"):
-        summed[f"{stage}_per_second"] = per_second(summed[f"{stage}_n"], summed[f"{stage}_ms"])
+    decoded = summed["predicted_n"] - _untimed(before) - _untimed(after)
+    summed["prompt_per_second"] = per_second(summed["prompt_n"], summed["prompt_ms"])
+    summed["predicted_per_second"] = per_second(decoded, summed["predicted_ms"])
     return {**after, **summed}
+
+
+def _untimed(timings: Json) -> int:
+    """The tokens that a reply's own speed leaves out. Other programs' timings may leave none."""
+    count, ms, speed = (_total([timings], f"predicted_{key}") for key in ("n", "ms", "per_second"))
+    return max(round(count - speed * ms / 1000), 0) if speed else 0
 
 
 def _total(timings: Iterable[Json], key: str) -> float:
