@@ -12,6 +12,7 @@ from .engines import open_engine
 from .engines.protocol import Capabilities, Delta, Device, Engine, Finish, Json, Request
 from .errors import OptionError
 from .options import check_load, check_messages, check_request
+from .options.kinds import BadValueError, plain_text
 from .processors import registry
 from .replies import join_chunks
 from .runner import Runner, check_texts, require_numpy, with_next_seed
@@ -186,6 +187,11 @@ class Model:
         checked = prompt if isinstance(prompt, str) else self.vocab.check(prompt)
         if not checked:
             raise OptionError("The prompt is empty. Give some text, or at least one token id.")
+        if isinstance(checked, str):
+            try:
+                plain_text(checked)
+            except BadValueError as error:
+                raise OptionError(f"The prompt is not valid Unicode. {error} Remove it.") from None
         return checked
 
     def _options(self, options: Mapping[str, Any], call: Literal["chat", "completion"]) -> Json:

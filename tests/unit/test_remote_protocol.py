@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llamatab import ContextOverflowError, EngineError, Model, OptionError, UnsupportedError
+from llamatab.conversation import Conversation
 from llamatab.engines.remote.client import Client, api_url
 from llamatab.engines.remote.engine import Remote
 from llamatab.engines.remote.events import MAX_EVENT_BYTES, EventReader
@@ -85,6 +86,22 @@ def test_a_bad_address_is_refused_and_not_repeated(address):
     with pytest.raises(OptionError) as caught:
         api_url(f"server:{address}")
     assert KEY not in str(caught.value)
+
+
+async def test_a_filtered_reply_does_not_pass_for_a_whole_one():
+    filtered = [events(delta(content="The"), delta("content_filter")) for _ in range(2)]
+    model, _ = await connect(*filtered)
+    reply = await model.create_chat_completion(HELLO)
+    assert reply["choices"][0]["finish_reason"] == "content_filter"
+    chat = Conversation()
+    assert [text async for text in chat.send(model, "Hello")] == ["The"]
+    assert chat.path[-1].status == "length"
+
+
+async def test_half_a_character_in_a_prompt_is_refused_by_its_place():
+    model, _ = await connect()
+    with pytest.raises(OptionError, match="Character 2 is half of a surrogate pair"):
+        await model.create_completion("ab\ud83d")
 
 
 async def test_reasoning_tool_calls_and_usage():

@@ -21,7 +21,8 @@ def apply_chunk(reply: Message, chunk: Json, window: Window) -> Json:
     if delta.get("tool_calls"):
         fields["tool_calls"] = _extend_calls(reply.tool_calls, delta["tool_calls"])
     if choice.get("finish_reason"):
-        fields["status"] = "length" if choice["finish_reason"] == "length" else "complete"
+        is_cut = choice["finish_reason"] in ("length", "content_filter")
+        fields["status"] = "length" if is_cut else "complete"
     if usage := chunk.get("usage"):
         fields["meta"] = {
             **reply.meta,

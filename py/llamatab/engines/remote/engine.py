@@ -23,7 +23,11 @@ _ASSUMED_CONTEXT = 8192
 _BYTES_PER_TOKEN = 3  # on the low side for prose, so that a trimmed history does fit
 _TOKENS_PER_MESSAGE = 5
 _TOKENS_PER_MEDIUM = 512
-_REASONS: dict[str, FinishReason] = {"length": "length", "tool_calls": "tool_calls"}
+_REASONS: dict[str, FinishReason] = {
+    "length": "length",
+    "tool_calls": "tool_calls",
+    "content_filter": "content_filter",
+}
 
 
 class Remote:
