@@ -1,11 +1,16 @@
 // Hosts the app's Python interpreter. All decisions are made in app/main.py.
 import { bootPython } from "./boot.js";
+import { borrowFor } from "./engine/borrowed-core.js";
+
+// About what the page needs to apply a change, lay it out and paint it.
+const FRAME_MS = 12;
 
 /**
  * @param {string} commands
  * @param {any} data text, a Blob, or a borrowed proxy of Python bytes
  */
 function post(commands, data) {
+  borrowFor(FRAME_MS);
   postMessage({ commands, data: data?.toJs ? data.toJs() : data });
 }
 

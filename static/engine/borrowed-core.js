@@ -1,26 +1,44 @@
-// Tells an engine that has a thread on every core when Python's thread needs one of them.
-// Left to the operating system, it would push out a thread whose work all the others wait for.
+// Tells engines that have a thread on every core when this tab needs a core for something else.
+// Left to the operating system, that work would push out a thread which all the others wait for.
 
 const scope = /** @type {any} */ (self);
 
-export class BorrowedCore {
-  /** Whether this browser can tell when a thread has run out of work. */
-  static get possible() {
-    return Boolean(scope.scheduler?.postTask);
-  }
+/** @type {Int32Array | undefined} */
+let flag;
+let isBusy = false;
+/** @type {ReturnType<typeof setTimeout> | undefined} */
+let timer;
 
-  /** Not zero while the core is wanted. */
-  flag = new Int32Array(new SharedArrayBuffer(4));
-  #held = false;
+function publish() {
+  if (flag) Atomics.store(flag, 0, Number(isBusy || timer !== undefined));
+}
 
-  /** Keeps the core until this thread has nothing more to do. */
-  hold() {
-    if (this.#held) return;
-    const set = (/** @type {boolean} */ held) => {
-      this.#held = held;
-      Atomics.store(this.flag, 0, Number(held));
-    };
-    set(true);
-    scope.scheduler.postTask(() => set(false), { priority: "background" });
-  }
+/** Not zero while a core is wanted. None if the browser cannot tell when a thread is idle. */
+export function coreWanted() {
+  if (!scope.scheduler?.postTask) return undefined;
+  flag ??= new Int32Array(new SharedArrayBuffer(4));
+  return flag;
+}
+
+/** Keeps a core until this thread has nothing more to do. */
+export function borrowUntilIdle() {
+  if (!flag || isBusy) return;
+  isBusy = true;
+  publish();
+  const giveBack = () => {
+    isBusy = false;
+    publish();
+  };
+  scope.scheduler.postTask(giveBack, { priority: "background" });
+}
+
+/** Keeps a core for other threads, whose end cannot be seen from here. @param {number} ms */
+export function borrowFor(ms) {
+  if (!flag) return;
+  clearTimeout(timer);
+  timer = setTimeout(() => {
+    timer = undefined;
+    publish();
+  }, ms);
+  publish();
 }

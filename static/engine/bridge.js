@@ -1,6 +1,6 @@
 // Starts wllama with our plug-in and carries calls to its worker, one at a time.
 
-import { BorrowedCore } from "./borrowed-core.js";
+import { borrowUntilIdle, coreWanted } from "./borrowed-core.js";
 import { Editor, SharedScores } from "./scores.js";
 
 const site = new URL("../", import.meta.url);
@@ -46,7 +46,6 @@ export class Bridge {
   /** @type {Editor | undefined} */ #editor;
   /** @type {[string, string][]} */ #log = [];
   #lifeline = `llamatab-engine-${Math.random()}`;
-  /** @type {BorrowedCore | undefined} */ #core;
   #listener;
   /** Why the engine is gone; empty while it runs. */
   ended = "";
@@ -138,10 +137,10 @@ export class Bridge {
    * @param {number} size of the vocabulary @param {number} threads the engine's */
   share(size, threads) {
     const { cores } = features();
-    if (threads >= cores && cores > 1 && BorrowedCore.possible) this.#core = new BorrowedCore();
+    const flag = threads >= cores && cores > 1 ? coreWanted() : undefined;
     this.#shared = new SharedScores(size, () => this.#editor);
-    const hasCore = threads < cores || Boolean(this.#core);
-    return this.command("share", { ...this.#shared.ends, hasCore, coreWanted: this.#core?.flag });
+    const hasCore = threads < cores || Boolean(flag);
+    return this.command("share", { ...this.#shared.ends, hasCore, coreWanted: flag });
   }
 
   /** Takes the parts of an `Editor`, or none. @param {any} parts */
@@ -202,7 +201,7 @@ export class Bridge {
   /** @param {any} message */
   #receive({ llamatab: event, value, number, verb, args }) {
     if (this.ended) return;
-    this.#core?.hold();
+    borrowUntilIdle();
     if (verb === "fs.read_req") this.#listener("read", args[2]);
     else if (verb === "signal.abort" && args[0] === "abort") this.end(`it aborted: ${args[1]}`);
     else if (event === "answer") this.#waiting?.resolve(value);

@@ -37,10 +37,15 @@ const callbacks = {
 };
 
 /** @param {string} html */
-export function parse(html) {
+function fragment(html) {
   const template = document.createElement("template");
   template.innerHTML = html;
-  return /** @type {Element} */ (document.adoptNode(template.content).firstElementChild);
+  return template.content;
+}
+
+/** @param {string} html */
+export function parse(html) {
+  return /** @type {Element} */ (document.adoptNode(fragment(html)).firstElementChild);
 }
 
 /**
@@ -49,7 +54,9 @@ export function parse(html) {
  * @param {"innerHTML" | "outerHTML"} morphStyle
  */
 export function morph(target, html, morphStyle) {
-  Idiomorph.morph(target, html, { morphStyle, callbacks });
+  // Given text, Idiomorph makes a whole document, which is too much for each draw of a reply.
+  const fresh = morphStyle === "outerHTML" ? fragment(html).firstElementChild : html;
+  Idiomorph.morph(target, fresh, { morphStyle, callbacks });
   activate(target);
 }
 

@@ -43,13 +43,12 @@ async def test_a_browser_that_cannot_watch_shared_memory_gets_messages():
 
     expected = await watch(await shared_model())
     await close_shared_models()
-    wait_async, scheduler = js.Atomics.waitAsync, js.scheduler
+    wait_async = js.Atomics.waitAsync
     del js.Atomics.waitAsync
-    js.scheduler = None
     try:
         model = await llamatab.load(MODEL)
     finally:
-        js.Atomics.waitAsync, js.scheduler = wait_async, scheduler
+        js.Atomics.waitAsync = wait_async
     try:
         assert await watch(model) == expected
     finally:
