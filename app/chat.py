@@ -181,7 +181,8 @@ async def _stream(turn: Turn, generate: Generate, reply: Reply) -> Message | Non
         live.draw_soon()
 
     await slots.before_reply(reply)
-    texts = generate(reply.model, on_update=on_update, on_progress=on_progress, **reply.options)
+    options = {"max_chunk_delay": live.chunk_delay(), **reply.options}
+    texts = generate(reply.model, on_update=on_update, on_progress=on_progress, **options)
     try:
         async with aclosing(texts):
             async for _ in texts:

@@ -59,10 +59,19 @@ _text = _Text()
 _text_owner: tuple[Turn, str] | None = None
 
 
-def draw_soon() -> None:
+def _interval() -> float:
     model = state.model
     crowded = model and model.device == "cpu" and model.report.get("threads", 0) >= state.cores
-    _throttle.soon(_SECONDS_WHEN_CROWDED if crowded else _SECONDS_BETWEEN_DRAWS)
+    return _SECONDS_WHEN_CROWDED if crowded else _SECONDS_BETWEEN_DRAWS
+
+
+def chunk_delay() -> float:
+    """How long the engine may keep words: a little over a draw's interval, so that none waits."""
+    return 1.1 * _interval()
+
+
+def draw_soon() -> None:
+    _throttle.soon(_interval())
 
 
 def draw() -> None:

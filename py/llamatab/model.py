@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         trace: Trace | None
         prefix_tokens: Sequence[int] | None
         cache_key: str | None
+        max_chunk_delay: float | None
         on_progress: OnProgress | None
 
 
@@ -207,11 +208,13 @@ class Model:
         trace: object = None,
         prefix_tokens: object = None,
         cache_key: str | None = None,
+        max_chunk_delay: float | None = None,
         on_progress: OnProgress | None = None,
         **given: Any,
     ) -> Any:
         options = self._options(given, "chat" if "messages" in inputs[0] else "completion")
         _check_callback(on_progress)
+        delay = _check_delay(max_chunk_delay)
         if stream not in (True, False, None):
             raise OptionError(f"stream is True or False, not {stream!r:.60}.")
         count, echo = options.pop("n", 1), options.pop("echo", False)
@@ -228,7 +231,7 @@ class Model:
             self._runner.require("processors")
         requests = []
         for each in inputs:
-            request = Request(**each, options=options, cache_key=cache_key)
+            request = Request(**each, options=options, cache_key=cache_key, max_delay=delay)
             self._runner.check(request)
             shown = request.prompt if echo and request.prompt else ""
             text = shown if isinstance(shown, str) else self.detokenize(shown)
@@ -349,6 +352,14 @@ class Model:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+def _check_delay(seconds: object) -> float:
+    if seconds is None:
+        return 0
+    if isinstance(seconds, bool) or not (isinstance(seconds, int | float) and 0 <= seconds <= 5):
+        raise OptionError(f"max_chunk_delay is 0 to 5 seconds, not {seconds!r:.60}.")
+    return seconds
 
 
 def _check_callback(on_progress: object) -> None:

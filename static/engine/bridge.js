@@ -1,6 +1,7 @@
 // Starts wllama with our plug-in and carries calls to its worker, one at a time.
 
 import { borrowUntilIdle, coreWanted } from "./borrowed-core.js";
+import { Bursts } from "./bursts.js";
 import { Editor, SharedScores } from "./scores.js";
 
 const site = new URL("../", import.meta.url);
@@ -44,6 +45,7 @@ export class Bridge {
   #waiting;
   /** @type {SharedScores | undefined} */ #shared;
   /** @type {Editor | undefined} */ #editor;
+  /** @type {Bursts | undefined} */ #bursts;
   /** @type {[string, string][]} */ #log = [];
   #lifeline = `llamatab-engine-${Math.random()}`;
   #listener;
@@ -111,15 +113,31 @@ export class Bridge {
   }
 
   /** Evaluates one batch or token of a request, and resolves to wllama's answer, as JSON.
-   * Steps in a row wait inside the worker, which then goes from one to the next without a pause.
    * @param {number} id */
-  step(id) {
+  async step(id) {
+    return JSON.stringify(await this.#step(id));
+  }
+
+  /** Goes on with a request until `endBursts`, and keeps its "token" events for the bursts.
+   * @param {number} id @param {number} ms between bursts */
+  beginBursts(id, ms) {
+    this.#bursts = new Bursts(() => this.#step(id), ms);
+    return this.#bursts;
+  }
+
+  endBursts() {
+    this.#bursts?.stop();
+    this.#bursts = undefined;
+  }
+
+  /** Steps in a row wait inside the worker, which then goes from one to the next without a pause.
+   * @param {number} id */
+  #step(id) {
     this.#beforeSteps ??= this.#queue;
     const result = this.#beforeSteps.then(async () => {
       if (this.ended) throw new Error(this.ended);
       const body = { _name: "gres_req", req_id: id };
-      const answer = await this.#wllama.proxy.wllamaAction("get_result", body).catch(throwAsError);
-      return JSON.stringify(answer);
+      return this.#wllama.proxy.wllamaAction("get_result", body).catch(throwAsError);
     });
     this.#queue = result.catch(() => {});
     return result;
@@ -211,6 +229,7 @@ export class Bridge {
     else if (event === "alive") {
       navigator.locks.request(this.#lifeline, () => this.end("its worker ended"));
     } else if (event === "scores") this.#editScores(value);
+    else if (event === "token" && this.#bursts) this.#bursts.tokens.push(value);
     else if (event) this.#listener(event, value);
     if (event && !this.ended) this.#shared?.heard(number);
   }

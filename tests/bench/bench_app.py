@@ -13,7 +13,7 @@ BARE_REPLY = """
 chat = state.conversation
 ids = [message.id for message in chat.path]
 messages = [m.to_openai() for m in chat.path[ids.index(chat.window.start or ids[0]) : -1]]
-options = chat.settings["options"]
+options = chat.settings["options"] | {{"max_chunk_delay": {delay}}}
 async for chunk in await state.model.create_chat_completion(messages, stream=True, **options):
     pass
 chunk["timings"]["predicted_per_second"]
@@ -72,11 +72,13 @@ def streaming(bench):
             app.messages.nth(2 * turns - 1).wait_for(timeout=120_000)
         app.configure(load={"n_ctx": 1024})
         app.ask(QUESTION, max_tokens=96 if bench.quick else 192, ignore_eos=True)
-        ours, bare = bench.alternate(
-            partial(app.python, REPLY_IN_PAGE), partial(app.python, BARE_REPLY), times=10
-        )
+        delay = app.python("import app.live\napp.live.chunk_delay()")
+        replies = [REPLY_IN_PAGE, BARE_REPLY.format(delay=None), BARE_REPLY.format(delay=delay)]
+        ours, bare, bursts = bench.alternate(*(partial(app.python, r) for r in replies), times=10)
         title = f"Decode in the page, {work}"
         yield Row(title, "tokens/s", ours, "bare API", bare, at_least=0.95, paired=True)
+        # The page takes its words in bursts, so this is the cost of drawing and saving alone.
+        yield Row(title, "tokens/s", ours, "bare API in bursts", bursts, paired=True)
 
 
 def start_up(bench):
@@ -105,8 +107,9 @@ def start_up(bench):
     ]
     for warm_up in contenders:
         warm_up()
-    bare, nothing, thousand = bench.alternate(*contenders, times=3)
-    yield Row(
-        "Warm start until history is usable", "ms", nothing, "bare Pyodide", bare, at_most=1.5
-    )
-    yield Row("Warm start with 1,000 chats", "ms", thousand, "no chats", nothing, at_most=1.2)
+    bare, nothing, thousand = bench.alternate(*contenders, times=7)
+    for work, ours, peer_name, peer, most in (
+        ("Warm start until history is usable", nothing, "bare Pyodide", bare, 1.5),
+        ("Warm start with 1,000 chats", thousand, "no chats", nothing, 1.2),
+    ):
+        yield Row(work, "ms", ours, peer_name, peer, at_most=most, paired=True)

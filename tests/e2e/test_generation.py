@@ -243,7 +243,7 @@ async def test_bad_prompts_are_explained():
     for prompt, problem in [([49152], "not a token id"), ("", "empty"), (None, "token ids")]:
         with pytest.raises(llamatab.OptionError, match=problem):
             await model.create_completion(prompt)
-    for name, value in {"stream": "no", "on_progress": 3}.items():
+    for name, value in {"stream": "no", "on_progress": 3, "max_chunk_delay": -1}.items():
         with pytest.raises(llamatab.OptionError, match=name):
             await model.create_completion("a", **{name: value})
     with pytest.raises(llamatab.UnsupportedError, match="embeddings=True"):

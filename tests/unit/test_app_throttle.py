@@ -3,14 +3,18 @@ import asyncio
 from app.throttle import Throttle
 
 
-def test_a_burst_draws_at_once_and_then_once_more():
+def test_a_burst_is_drawn_whole_at_once_and_later_news_in_one_more_draw():
     async def burst():
-        draws = asyncio.Queue()
-        throttle = Throttle(lambda: draws.put_nowait(None))
-        for _ in range(3):
-            throttle.soon(0.2)
-        assert draws.qsize() == 1
-        await asyncio.wait_for(asyncio.gather(draws.get(), draws.get()), 10)
+        draws, news = asyncio.Queue(), []
+        throttle = Throttle(lambda: draws.put_nowait(len(news)))
+        for _ in range(2):
+            for item in range(3):
+                news.append(item)
+                throttle.soon(0.2)
+            await asyncio.sleep(0)
+            assert draws.qsize() == 1
+        both = await asyncio.wait_for(asyncio.gather(draws.get(), draws.get()), 10)
+        assert both == [3, 6]
         await asyncio.sleep(0.3)
         assert draws.empty()
 

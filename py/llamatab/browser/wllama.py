@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -122,6 +122,19 @@ class Worker:
     async def outcome(self, step: asyncio.Future[str]) -> dict[str, Any]:
         answer: dict[str, Any] = json.loads(await self._wait(step))
         return answer
+
+    async def bursts(self, request_id: int, seconds: float) -> AsyncGenerator[dict[str, Any], None]:
+        """The outcomes of a request's remaining steps. Python is woken only every `seconds`."""
+        source = self.bridge.beginBursts(request_id, 1000 * seconds)
+        try:
+            while True:
+                burst = json.loads(await self._wait(source.take()))
+                for token in burst["tokens"]:
+                    self._dispatch("token", token)
+                for answer in burst["answers"]:
+                    yield answer
+        finally:
+            self.bridge.endBursts()
 
     def cancel(self, request_id: int) -> None:
         """Drop a request without waiting for the step in flight."""

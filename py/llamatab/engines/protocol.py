@@ -53,6 +53,8 @@ class Request:
     nor any `Delta`, and count against neither `max_tokens` nor the usage."""
     cache_key: str | None = None
     """Names the conversation, for an engine that keeps KV state between visits."""
+    max_delay: float = 0
+    """The seconds for which an engine may hold events back, if that makes it faster."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -121,6 +121,25 @@ def test_a_reply_goes_on_on_the_cpu(lavapipe, gguf, on_cpu, layers, offloaded, f
     lavapipe.call(offload_then_fail, gguf=gguf, on_cpu=on_cpu, **case)
 
 
+async def fail_between_bursts(gguf):
+    text = " ".join(map(str, range(60)))
+    with faulty_gpu():
+        model = await llamatab.load(gguf, device="webgpu")
+    async with model:
+        options = {"grammar": f'root ::= "{text}"', "max_chunk_delay": 0.02}
+        pieces = []
+        async for chunk in await model.create_chat_completion(CHAT, stream=True, **options):
+            pieces.append(piece(chunk) or "")
+            if len(pieces) == 3:
+                assert model.device == "webgpu"
+                await cause("lost")
+        assert ("".join(pieces), model.device) == (text, "cpu")
+
+
+def test_a_reply_in_bursts_goes_on_without_a_gap_or_a_repeat(lavapipe, gguf):
+    lavapipe.call(fail_between_bursts, gguf=gguf)
+
+
 async def load_with_too_little_memory(gguf, on_cpu):
     with faulty_gpu(memory=200_000):
         model = await llamatab.load(gguf, n_gpu_layers=3)

@@ -131,7 +131,13 @@ class LlamaCpp:
         await self._kv_cache.switch_to(request.cache_key if plain else None)
         editor = None if reply.scores is None else Editor(reply.scores, reply.edit, reply.warm_up)
         steps = instance.steps(
-            "completion", body, plan=plan, listener=reply.listen, editor=editor, files=files
+            "completion",
+            body,
+            plan=plan,
+            listener=reply.listen,
+            editor=editor,
+            files=files,
+            delay=request.max_delay,
         )
         async with aclosing(steps):
             async for result in steps:

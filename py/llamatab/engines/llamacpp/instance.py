@@ -7,7 +7,7 @@ import json
 import re
 from collections import deque
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from itertools import pairwise
 from typing import Any
 
@@ -45,10 +45,12 @@ class Instance:
         listener: wllama.Listener | None = None,
         editor: wllama.Editor | None = None,
         files: Sequence[bytes] = (),
+        delay: float = 0,
     ) -> AsyncGenerator[Any, None]:
         """Run a request, one batch or token a step, and yield each step's result or None.
 
         `plan` tells the hooks what to do (see static/engine/hooks.js); `listener` hears them.
+        Results after the first may come in bursts, `delay` seconds apart.
         """
         # Waiting here also lets the last step of a cancelled request pass unheard.
         await self.worker.command("plan", plan or {})
@@ -65,25 +67,39 @@ class Instance:
             raise
         self.worker.listener = listener
         self.worker.set_editor(editor)
-        more, result = True, None
-        queued: deque[asyncio.Future[str]] = deque()
+        more = True
         try:
-            while more:
-                # Once tokens flow, the engine starts on the next while Python handles the last.
-                while len(queued) < (1 if result is None else 2):
-                    queued.append(self.worker.step(request_id))
-                step = await self.worker.outcome(queued.popleft())
-                result, more = json.loads(step["data_json"] or "null"), step["has_more"]
-                if step["is_error"]:
-                    raise _refusal(result, self.worker.take_log())
-                yield result
+            # An editor needs Python at every token.
+            async with aclosing(self._outcomes(request_id, 0 if editor else delay)) as outcomes:
+                while more:
+                    step = await anext(outcomes)
+                    result, more = json.loads(step["data_json"] or "null"), step["has_more"]
+                    if step["is_error"]:
+                        raise _refusal(result, self.worker.take_log())
+                    yield result
         finally:
             self.worker.listener = None
             self.worker.set_editor(None)
-            for unread in queued:
-                unread.add_done_callback(wllama.disregard)
             if more:
                 self.worker.cancel(request_id)
+
+    async def _outcomes(self, request_id: int, delay: float) -> AsyncGenerator[Json, None]:
+        flowing = False
+        queued: deque[asyncio.Future[str]] = deque()
+        try:
+            while not (flowing and delay):
+                # Once tokens flow, the engine starts on the next while Python handles the last.
+                while len(queued) < (2 if flowing else 1):
+                    queued.append(self.worker.step(request_id))
+                step = await self.worker.outcome(queued.popleft())
+                flowing = step["data_json"] not in ("", "null")
+                yield step
+        finally:
+            for unread in queued:
+                unread.add_done_callback(wllama.disregard)
+        async with aclosing(self.worker.bursts(request_id, delay)) as steps:
+            async for step in steps:
+                yield step
 
     async def result(self, action: str, body: Json) -> tuple[Any, int]:
         """A request's last result, and the length of its prompt."""
