@@ -111,6 +111,7 @@ def _restarted() -> None:
 
 _PAGE_EVENTS: dict[str, Any] = {
     "escape": _escape,
+    "left_in_order": session.rule_out_crash,
     "offline": offline.take,
     "restarted": _restarted,
     "route": shell.follow_route,

@@ -30,6 +30,13 @@ _lock = asyncio.Lock()
 _last: str | None = None
 _dismissed: list[str] = []
 _loaded_options: dict[str, Any] = {}
+_may_have_crashed = True
+
+
+def rule_out_crash() -> None:
+    """The page reports, ahead of `start`, that the last one was reloaded or closed."""
+    global _may_have_crashed
+    _may_have_crashed = False
 
 
 async def start() -> None:
@@ -41,11 +48,13 @@ async def start() -> None:
         notices.post("storage", llamatab.store.MEMORY_NOTICE)
     if state.loading or state.model or any(model.in_other_tab for model in stored):
         return  # The mark of a load is then no sign of a crash.
+    if not _may_have_crashed:
+        await records.note(*_LOADING, None)
     if interrupted := await records.read(*_LOADING, ""):
         notices.post(
             "interrupted",
-            f"The tab closed while {interrupted} was loading, so it was not loaded again. "
-            "If the tab crashed, choose a smaller model or a shorter context.",
+            f"The tab ended suddenly while {interrupted} was loading, so it was not loaded again. "
+            "If memory ran out, choose a smaller model or a shorter context.",
             button=("Load it", call(_load_after_all, interrupted)),
         )
     elif (chosen := choice()) and chosen.source == _last and not chosen.needs_download:

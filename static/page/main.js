@@ -2,6 +2,7 @@
 import "../storage/persist.js";
 import { startOffline } from "../offline.js";
 import { defineCommand, perform } from "./commands.js";
+import { watchDeparture } from "./departure.js";
 import { forwardEvents, touchOnly } from "./events.js";
 import { Python } from "./python.js";
 import "./theme.js";
@@ -40,6 +41,7 @@ defineCommand("save_offline", offline.save);
 defineCommand("apply_update", offline.applyUpdate);
 
 python.start();
+if (watchDeparture()) python.send({ type: "left_in_order" });
 forwardEvents(python);
 // Until now the page might have reloaded to gain isolation, and lost what was typed.
 for (const id of ["message", "send"]) document.getElementById(id)?.removeAttribute("disabled");

@@ -1,7 +1,7 @@
 """A publisher's site from its start: their choices, the last model, a crash, and a projector."""
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from tests.support.chat_page import SLOW_MS, ChatPage
 from tests.support.hosting import make_site
@@ -12,6 +12,15 @@ import asyncio
 while not state.model:
     await asyncio.sleep(0.05)
 [state.source, state.model.n_ctx]
+"""
+# This load gets as far as asking for the engine, and is then held until the page is gone.
+HOLD_A_LOAD = """
+import asyncio, app.session, app.ui
+held = asyncio.Event()
+llamatab.load = lambda *_, **__: held.set() or asyncio.Event().wait()
+await app.session.unload()
+app.ui.spawn(app.session.ensure_model())
+await held.wait()
 """
 
 
@@ -42,17 +51,19 @@ def test_the_last_model_returns_unless_its_loading_killed_the_tab(two_models, se
     app = ChatPage(browser.new_page(), host.url)
     assert app.python(LOADED) == ["second", 512]
 
-    # This load gets as far as asking for the engine, and is then held until the tab is gone.
-    app.python(
-        "import asyncio, app.session, app.ui\nheld = asyncio.Event()\n"
-        "llamatab.load = lambda *_, **__: held.set() or asyncio.Event().wait()\n"
-        "await app.session.unload()\napp.ui.spawn(app.session.ensure_model())\nawait held.wait()"
-    )
+    app.python(HOLD_A_LOAD)
+    app.reload()
+    assert app.python(LOADED) == ["second", 512]
+    expect(app.button("Load it")).to_have_count(0)
+
+    app.python(HOLD_A_LOAD)
     survivor = browser.new_page()
+    with app.page.expect_event("crash"), pytest.raises(Error):
+        app.page.goto("chrome://crash")
     app.page.close()
 
     app = ChatPage(survivor, host.url)
-    expect(app.page.locator("#notices")).to_contain_text("closed while second was loading")
+    expect(app.page.locator("#notices")).to_contain_text("suddenly while second was loading")
     assert app.python("[state.loading, state.model]") == [None, None]
     app.button("Load it").click()
     assert app.python(LOADED) == ["second", 512]
