@@ -192,4 +192,6 @@ class Runtime:
 async def added_tokens(tokenizer_file: Any) -> list[dict[str, Any]]:
     """The tokens that a tokenizer.json adds. The file is large, so it stays out of Python."""
     added = getattr(js.JSON.parse(await tokenizer_file.text()), "added_tokens", None)
-    return list(_plain(added)) if added else []
+    # The tokenizer has checked these fields. Others might be nested too deep for Python's parser.
+    fields = to_js(["id", "content", "special"])
+    return list(json.loads(js.JSON.stringify(added, fields))) if added else []
