@@ -49,7 +49,9 @@ def prepare_environment(group: str) -> None:
     try:
         if not installed:
             venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-        subprocess.run([PYTHON, "-m", "pip", "install", *sorted(wanted)], check=True)
+        # Compiling would double the time, mostly on modules that are never imported.
+        install = [str(PYTHON), "-m", "pip", "install", "--no-compile"]
+        subprocess.run([*install, *sorted(wanted)], check=True)
     except subprocess.CalledProcessError:
         sys.exit("Setting up .venv failed. Check the network, and that Python has venv and pip.")
     names = {pin.partition("==")[0] for pin in wanted}

@@ -62,7 +62,8 @@ def launch(playwright, tmp_path_factory):
 
     def start(profile=None, args=(), **options):
         profile = profile or tmp_path_factory.mktemp("profile")
-        options = launch_options(*args) | options
+        # An app window has no address bar, whose pages cost over a second of CPU at each start.
+        options = launch_options("--app=data:,", *args) | options
         return playwright.chromium.launch_persistent_context(profile, **options)
 
     return start

@@ -33,20 +33,25 @@ def set_up():
             step.result()
 
 
-def passes(name, command):
-    print(f"== {name}", flush=True)
-    return subprocess.run(command).returncode == 0
+def check(command):
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
 def main(arguments):
     os.chdir(ROOT)
     set_up()
     checks = {} if arguments else CHECKS
-    failed = [name for name, command in checks.items() if not passes(name, command)]
-    tests_pass = passes("pytest", [*PYTHON, "pytest", "--durations=10", *arguments])
+    # The unit tests come first, and leave a core free for these.
+    with ThreadPoolExecutor(1) as pool:
+        checked = pool.map(check, checks.values())
+        tests = subprocess.run([*PYTHON, "pytest", "--durations=10", *arguments])
+    results = dict(zip(checks, checked, strict=True))
+    for name, result in results.items():
+        print(f"== {name}\n{result.stdout}", end="")
+    failed = [name for name, result in (results | {"pytest": tests}).items() if result.returncode]
     if failed:
-        print(f"Failed before the tests: {', '.join(failed)}")
-    return 0 if tests_pass and not failed else 1
+        print(f"Failed: {', '.join(failed)}")
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

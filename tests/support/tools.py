@@ -37,7 +37,7 @@ def install_browsers():
     missing = [package for package, found in present.items() if not found]
     if missing and shutil.which("apt-get") and os.geteuid() == 0:
         _run("apt-get", "update", "-q")
-        _run("apt-get", "install", "-qy", *missing)
+        _run("apt-get", "install", "-qy", "--no-install-recommends", *missing)
     elif others := [package for package in missing if package != "chromium"]:
         print(f"The tests of other browsers will fail until you install {', '.join(others)}.")
     if not find_chromium():
