@@ -12,7 +12,8 @@ from .engines import open_engine
 from .engines.protocol import Capabilities, Delta, Device, Engine, Finish, Json, Request
 from .errors import OptionError
 from .options import check_load, check_messages, check_request
-from .options.kinds import BadValueError, plain_text
+from .options.kinds import BadValueError, Number, plain_text
+from .options.option import Option
 from .processors import registry
 from .replies import join_chunks
 from .runner import Runner, check_texts, require_numpy, with_next_seed
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 Prompt = str | Sequence[int]
 Messages = Sequence[Mapping[str, Any]]
 
+_CHUNK_DELAY = Option("max_chunk_delay", Number(0, 5), "Chunk delay", "Seconds between bursts.")
 # These need a whole reply; a lone step has none.
 _NOT_FOR_STEPS = frozenset(
     {"max_tokens", "stop", "n", "echo", "suffix", "grammar", "response_format", "logprobs"}
@@ -214,7 +216,7 @@ class Model:
     ) -> Any:
         options = self._options(given, "chat" if "messages" in inputs[0] else "completion")
         _check_callback(on_progress)
-        delay = _check_delay(max_chunk_delay)
+        delay = 0 if max_chunk_delay is None else _CHUNK_DELAY.check(max_chunk_delay)
         if stream not in (True, False, None):
             raise OptionError(f"stream is True or False, not {stream!r:.60}.")
         count, echo = options.pop("n", 1), options.pop("echo", False)
@@ -352,14 +354,6 @@ class Model:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-
-def _check_delay(seconds: object) -> float:
-    if seconds is None:
-        return 0
-    if isinstance(seconds, bool) or not (isinstance(seconds, int | float) and 0 <= seconds <= 5):
-        raise OptionError(f"max_chunk_delay is 0 to 5 seconds, not {seconds!r:.60}.")
-    return seconds
 
 
 def _check_callback(on_progress: object) -> None:

@@ -36,8 +36,8 @@ def _translated() -> Iterator[None]:
         raise WebLlmError(error.name, error.message) from None
 
 
-def _plain(value: Any) -> Any:
-    return json.loads(js.JSON.stringify(value))
+def _plain(value: Any, fields: list[str] | None = None) -> Any:
+    return json.loads(js.JSON.stringify(value, to_js(fields)))
 
 
 def absolute(name: str, folder: str) -> str:
@@ -193,5 +193,4 @@ async def added_tokens(tokenizer_file: Any) -> list[dict[str, Any]]:
     """The tokens that a tokenizer.json adds. The file is large, so it stays out of Python."""
     added = getattr(js.JSON.parse(await tokenizer_file.text()), "added_tokens", None)
     # The tokenizer has checked these fields. Others might be nested too deep for Python's parser.
-    fields = to_js(["id", "content", "special"])
-    return list(json.loads(js.JSON.stringify(added, fields))) if added else []
+    return list(_plain(added, ["id", "content", "special"])) if added else []
