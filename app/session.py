@@ -48,9 +48,10 @@ async def start() -> None:
         notices.post("storage", llamatab.store.MEMORY_NOTICE)
     if state.loading or state.model or any(model.in_other_tab for model in stored):
         return  # The mark of a load is then no sign of a crash.
-    if not _may_have_crashed:
+    interrupted = await records.read(*_LOADING, "")
+    if interrupted and not _may_have_crashed:
         await records.note(*_LOADING, None)
-    if interrupted := await records.read(*_LOADING, ""):
+    if interrupted and _may_have_crashed:
         notices.post(
             "interrupted",
             f"The tab ended suddenly while {interrupted} was loading, so it was not loaded again. "
