@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from llamatab.errors import LlamatabError
 
-from . import conversations, live, records, render, session, thread, ui
+from . import conversations, live, records, session, thread, ui
 from .state import Turn, state
 from .tools import scripts
+from .ui import markdown
 
 if TYPE_CHECKING:
     from llamatab import Model
@@ -122,7 +123,7 @@ async def _finish(turn: Turn) -> None:
     await _save_if_possible(turn.conversation)
     if turn.message and turn.message.text:
         ui.announce(turn.message.text)
-        if await render.prepare(turn.message.text):
+        if await markdown.prepare(turn.message.text):
             thread.redraw_all()
 
 

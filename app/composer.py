@@ -2,11 +2,12 @@
 
 from llamatab.errors import LlamatabError
 
-from . import chat, conversations, drafts, render, session, ui
-from .actions import NO_REDRAW, Event, call
-from .html import Child, Html, h, join
+from . import chat, conversations, drafts, session, ui
+from .core import files
 from .state import state
-from .widgets import button, icon, icon_button
+from .ui.actions import NO_REDRAW, Event, call
+from .ui.html import Child, Html, h, join
+from .ui.widgets import button, icon, icon_button
 
 
 def submit(event: Event) -> None:
@@ -36,9 +37,9 @@ async def attach(event: Event) -> None:
     model = state.model if chosen and chosen.source == state.source else None
     for file in event.files:
         try:
-            render.check_size(file.name, file.size)
+            files.check_size(file.name, file.size)
             data = await ui.read_file(file)
-            added = await render.attachment(file.name, data, model.capabilities if model else None)
+            added = await files.attachment(file.name, data, model.capabilities if model else None)
         except LlamatabError as error:
             ui.toast(str(error), tone="error")
         else:

@@ -6,8 +6,9 @@ import llamatab
 from llamatab.conversation import Conversation
 from llamatab.history import Change
 
-from . import drafts, records, render, screens, thread, ui
+from . import drafts, records, screens, thread, ui
 from .state import state
+from .ui import markdown
 
 _BLANK = ("app", "new-chat")
 
@@ -88,7 +89,7 @@ def _open_chats() -> list[Conversation]:
 
 
 async def _prepare_renderers(conversation: Conversation) -> None:
-    if await render.prepare("\n".join(m.text for m in conversation if m.role == "assistant")):
+    if await markdown.prepare("\n".join(m.text for m in conversation if m.role == "assistant")):
         thread.redraw_all()
 
 

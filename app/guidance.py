@@ -1,10 +1,11 @@
 """What the chat says when it has no reply to show: the first run, a wait, or a failure."""
 
-from . import chat, composer, conversations, live, screens, session, ui, widgets
-from .actions import Event, call
-from .html import Child, Html, h, join
+from . import chat, composer, conversations, live, screens, session, ui
 from .state import Choice, state
-from .widgets import button, icon, notice
+from .ui import widgets
+from .ui.actions import Event, call
+from .ui.html import Child, Html, h, join
+from .ui.widgets import button, icon, notice
 
 
 def welcome_view() -> Html:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from . import parts, render, ui, widgets
-from .html import Html, h
+from . import parts, ui
 from .state import Loading, Turn, state
 from .throttle import Throttle
+from .ui import markdown, widgets
+from .ui.html import Html, h
 
 if TYPE_CHECKING:
     from llamatab.progress import Progress
@@ -31,7 +32,7 @@ class _Text:
     """A growing text as keyed blocks. The renderers that it needs load as it goes."""
 
     def __init__(self) -> None:
-        self._stream = render.Stream()
+        self._stream = markdown.Stream()
         self._blocks: list[tuple[str, Html]] = []
         self._preparing = False
 
@@ -50,8 +51,8 @@ class _Text:
         return key, h.div(content, id=key, class_="markdown")
 
     async def _prepare(self, text: str) -> None:
-        if await render.prepare(text):
-            self._stream, self._blocks = render.Stream(), []
+        if await markdown.prepare(text):
+            self._stream, self._blocks = markdown.Stream(), []
         self._preparing = False
 
 

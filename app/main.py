@@ -9,7 +9,6 @@ import llamatab
 from llamatab.errors import LlamatabError
 
 from . import (
-    actions,
     composer,
     conversations,
     drafts,
@@ -23,8 +22,9 @@ from . import (
     sidebar,
     ui,
 )
-from .actions import NO_REDRAW, Event
 from .state import state
+from .ui import actions
+from .ui.actions import NO_REDRAW, Event
 
 _SECONDS_TO_PAINT = 0.05
 

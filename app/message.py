@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from llamatab.conversation import Message, Stats
 
-from . import chat, conversations, parts, render, thread, ui
-from .actions import Event, call
-from .html import Child, Html, h, join
+from . import chat, conversations, parts, thread, ui
 from .lab import slots
 from .state import state
-from .widgets import badge, button, icon_button
+from .ui import markdown
+from .ui.actions import Event, call
+from .ui.html import Child, Html, h, join
+from .ui.widgets import badge, button, icon_button
 
 _SPEAKERS = {"user": "You", "assistant": "Reply", "tool": "Tool result", "system": "System prompt"}
 _DEVICES = {"cpu": "CPU", "webgpu": "WebGPU", "remote": "server"}
@@ -39,7 +40,7 @@ def body(message: Message) -> Html:
     if message.role == "user":
         return join(files, message.text and parts.verbatim(message.text))
     text = slots.message_body(message) or (
-        message.text and h.div(render.markdown(message.text), class_="markdown")
+        message.text and h.div(markdown.markdown(message.text), class_="markdown")
     )
     calls = map(parts.tool_call, message.tool_calls)
     return join(message.reasoning and parts.reasoning(message.reasoning), files, text, calls)
@@ -155,7 +156,7 @@ async def _save_edit(event: Event, message_id: str) -> None:
     if not text.strip() and not old.attachments:
         ui.toast("The text is empty. Write something, or cancel.", tone="warn")
         return
-    await render.prepare(text if old.role == "assistant" else "")
+    await markdown.prepare(text if old.role == "assistant" else "")
     state.conversation.branch(message_id, text)
     thread.edit(None)
     ui.focus("message")

@@ -1,10 +1,10 @@
 """Standing messages above the chat, and passing ones over it."""
 
 from . import ui
-from .actions import Event, call
-from .html import Html, h, join
 from .state import Notice, state
-from .widgets import Tone, button, icon_button, notice
+from .ui.actions import Event, call
+from .ui.html import Html, h, join
+from .ui.widgets import Tone, button, icon_button, notice
 
 
 def post(

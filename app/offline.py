@@ -5,10 +5,10 @@ from typing import Any
 from llamatab.errors import LlamatabError
 
 from . import notices, ui
-from .actions import Event
-from .html import Child, h
 from .state import state
-from .widgets import icon
+from .ui.actions import Event
+from .ui.html import Child, h
+from .ui.widgets import icon
 
 _phase = "unavailable"
 _fraction = 0.0

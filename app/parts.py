@@ -4,7 +4,7 @@ from typing import Any
 
 from llamatab.conversation import Attachment, Message
 
-from .html import Child, Html, h
+from .ui.html import Child, Html, h
 
 _PREVIEW_CHARACTERS = 20_000
 

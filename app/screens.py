@@ -5,10 +5,10 @@ import importlib
 from typing import NamedTuple
 
 from . import ui
-from .actions import Event, call
-from .html import Html, h, join
 from .state import state
-from .widgets import icon_button, notice
+from .ui.actions import Event, call
+from .ui.html import Html, h, join
+from .ui.widgets import icon_button, notice
 
 
 class Place(NamedTuple):

@@ -9,9 +9,9 @@ import llamatab
 from llamatab.errors import LlamatabError, ModelError
 
 from . import conversations, notices, records, screens, ui
-from .actions import Event, call
 from .state import PRIVATE, Choice, Loading, state
 from .throttle import Throttle
+from .ui.actions import Event, call
 
 if TYPE_CHECKING:
     from llamatab import Model

@@ -1,11 +1,11 @@
 """Draws the whole page from the state, region by region."""
 
 from . import composer, conversations, guidance, notices, offline, screens, sidebar, thread, ui
-from .actions import Event, call
-from .html import Html, h, join
 from .screens import PANELS, SCREENS
 from .state import state
-from .widgets import icon, icon_button
+from .ui.actions import Event, call
+from .ui.html import Html, h, join
+from .ui.widgets import icon, icon_button
 
 THEME_RECORD = ("app", "theme")
 _NEXT_THEME = {"system": "light", "light": "dark", "dark": "system"}

@@ -8,10 +8,10 @@ from llamatab.conversation import Conversation
 from llamatab.history import Summary
 
 from . import conversations, ui
-from .actions import Event, call
-from .html import Child, Html, h
 from .state import state
-from .widgets import button, icon_button
+from .ui.actions import Event, call
+from .ui.html import Child, Html, h
+from .ui.widgets import button, icon_button
 
 _PAGE = 50
 _UNDO_SECONDS = 15

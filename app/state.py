@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from llamatab.history import History, Summary
     from llamatab.progress import Progress
 
-    from .widgets import Tone
+    from .ui.widgets import Tone
 
 PRIVATE: Final = "secret"
 """The kind of record that stays on this device: exports leave it out."""

@@ -7,8 +7,8 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import live, ui
-from .html import Html, h
 from .state import state
+from .ui.html import Html, h
 
 if TYPE_CHECKING:
     from llamatab.conversation import Conversation, Message

@@ -2,10 +2,10 @@
 
 from llamatab.history import Imported
 
-from .. import widgets
-from ..actions import call
-from ..html import Child, Html, h, join
 from ..state import state
+from ..ui import widgets
+from ..ui.actions import call
+from ..ui.html import Child, Html, h, join
 from . import transfer
 from .transfer import Job, transfers
 

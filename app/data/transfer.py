@@ -12,9 +12,9 @@ from llamatab.browser.blobs import collect_blob, open_blob
 from llamatab.errors import LlamatabError
 
 from .. import conversations, ui
-from ..actions import Event
 from ..state import state
 from ..throttle import Throttle
+from ..ui.actions import Event
 
 _SECONDS_BETWEEN_DRAWS = 0.25
 

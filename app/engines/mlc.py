@@ -6,10 +6,10 @@ from llamatab.engines import webllm
 from llamatab.engines.device import Adapter
 
 from .. import screens, session, ui
-from ..actions import Event, call
-from ..html import Child, Html, h
 from ..state import state
-from ..widgets import badge, button, field, icon_button, notice, section, size
+from ..ui.actions import Event, call
+from ..ui.html import Child, Html, h
+from ..ui.widgets import badge, button, field, icon_button, notice, section, size
 
 _SHOWN = 30
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from llamatab.engines import device
 
 from .. import session
-from ..actions import Event
-from ..html import Child, Html, h, join
 from ..state import state
-from ..widgets import badge, button, facts, notice, section, size
+from ..ui.actions import Event
+from ..ui.html import Child, Html, h, join
+from ..ui.widgets import badge, button, facts, notice, section, size
 from . import mlc, server
 
 if TYPE_CHECKING:

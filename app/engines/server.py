@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from .. import screens, session
-from ..actions import Event, call
-from ..html import Html, h
 from ..state import state
-from ..widgets import badge, button, field, icon_button, notice, section
+from ..ui.actions import Event, call
+from ..ui.html import Html, h
+from ..ui.widgets import badge, button, field, icon_button, notice, section
 
 _PREFIX = "server:"
 

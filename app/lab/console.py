@@ -5,10 +5,11 @@ import re
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 
-from .. import interpreter, session, ui, widgets
-from ..actions import Event, call
-from ..html import Html, h
+from .. import interpreter, session, ui
 from ..state import state
+from ..ui import widgets
+from ..ui.actions import Event, call
+from ..ui.html import Html, h
 from . import jobs
 from .output import Output, user_traceback
 

@@ -7,8 +7,8 @@ from llamatab import history
 from llamatab.errors import FormatError, ProcessorError
 
 from .. import chat, conversations, session, thread, ui
-from ..actions import Event, call
 from ..state import state
+from ..ui.actions import Event, call
 from . import jobs, running, shelf, templates
 
 

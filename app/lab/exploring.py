@@ -10,8 +10,8 @@ from llamatab.errors import LlamatabError
 from llamatab.processors import Ids, Scores, Trace
 
 from .. import chat, conversations, records, session, thread, ui
-from ..actions import Event
 from ..state import state
+from ..ui.actions import Event
 from . import jobs, shelf
 
 if TYPE_CHECKING:

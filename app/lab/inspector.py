@@ -4,9 +4,9 @@ import math
 
 from llamatab.processors import Candidate, Step, Trace
 
-from .. import widgets
-from ..actions import call
-from ..html import Child, Html, h
+from ..ui import widgets
+from ..ui.actions import call
+from ..ui.html import Child, Html, h
 from . import exploring
 
 # Of each distribution. More would push the reply itself off a small screen.

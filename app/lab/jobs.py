@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from .. import ui, widgets
-from ..actions import Event, call
-from ..html import Html
+from .. import ui
+from ..ui import widgets
+from ..ui.actions import Event, call
+from ..ui.html import Html
 
 _running: dict[str, asyncio.Task[None]] = {}
 

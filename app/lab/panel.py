@@ -2,10 +2,10 @@
 
 from llamatab import history
 
-from .. import widgets
-from ..actions import call
-from ..html import Child, Html, h
 from ..state import state
+from ..ui import widgets
+from ..ui.actions import call
+from ..ui.html import Child, Html, h
 from . import editing, exploring, jobs, running, shelf, templates
 from .editing import editor
 

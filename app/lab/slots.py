@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from llamatab.errors import FormatError, UnsupportedError
 from llamatab.processors import Trace
 
-from .. import widgets
-from ..actions import call
-from ..html import Child, Html
 from ..state import state
+from ..ui import widgets
+from ..ui.actions import call
+from ..ui.html import Child, Html
 from . import exploring, shelf
 
 if TYPE_CHECKING:

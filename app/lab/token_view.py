@@ -7,9 +7,9 @@ from llamatab.conversation import Message, Stats
 from llamatab.errors import FormatError
 from llamatab.processors import Step, Trace
 
-from .. import widgets
-from ..actions import call
-from ..html import Child, Html, h
+from ..ui import widgets
+from ..ui.actions import call
+from ..ui.html import Child, Html, h
 from . import exploring, inspector, jobs
 
 # The lowest probability of each colour, likeliest first.

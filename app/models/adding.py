@@ -7,9 +7,9 @@ from llamatab.errors import LlamatabError
 from llamatab.store.catalogue import CATALOGUE
 
 from .. import screens, ui
-from ..actions import Event, call
-from ..html import Child, Html, h, join
-from ..widgets import Tone, button, field, file_button, notice, section, size
+from ..ui.actions import Event, call
+from ..ui.html import Child, Html, h, join
+from ..ui.widgets import Tone, button, field, file_button, notice, section, size
 from . import facts, library
 
 _TONES: dict[str, Tone] = {"fits": "ok", "tight": "warn", "too large": "error"}

@@ -6,10 +6,10 @@ from typing import Any
 from llamatab import Model
 
 from .. import chat, session
-from ..actions import Event, call
-from ..html import Child, Html, h
 from ..state import PRIVATE, state
-from ..widgets import button
+from ..ui.actions import Event, call
+from ..ui.html import Child, Html, h
+from ..ui.widgets import button
 
 # Private, because the figures mean nothing on the machine that an export goes to.
 _RECORD = (PRIVATE, "app:benchmarks")

@@ -2,8 +2,8 @@
 
 from llamatab.store import ModelInfo
 
-from ..html import Html
-from ..widgets import facts, size
+from ..ui.html import Html
+from ..ui.widgets import facts, size
 
 _KINDS = {"model": "", "projector": "Projector", "lora": "LoRA adapter"}
 

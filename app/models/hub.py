@@ -3,9 +3,9 @@
 from llamatab import store
 
 from .. import ui
-from ..actions import Event, call
-from ..html import Child, Html, h
-from ..widgets import badge, button, empty, field, section, size
+from ..ui.actions import Event, call
+from ..ui.html import Child, Html, h
+from ..ui.widgets import badge, button, empty, field, section, size
 from . import adding
 
 

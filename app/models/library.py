@@ -8,10 +8,10 @@ from llamatab import source_kind, store
 from llamatab.progress import OnProgress, Progress
 
 from .. import notices, screens, session, ui
-from ..actions import Event, call
-from ..html import Child, Html, h, join
 from ..state import state
-from ..widgets import Tone, badge, button, empty, notice, progress, section, size
+from ..ui.actions import Event, call
+from ..ui.html import Child, Html, h, join
+from ..ui.widgets import Tone, badge, button, empty, notice, progress, section, size
 from . import benchmark, facts, settings
 
 _POLL_SECONDS = 0.4

@@ -1,7 +1,7 @@
 """The page as a whole."""
 
 from ..engines import mlc
-from ..html import Html, h
+from ..ui.html import Html, h
 from . import adding, hub, library
 
 

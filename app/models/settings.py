@@ -7,10 +7,10 @@ from llamatab.errors import OptionError
 from llamatab.options import check_load
 
 from .. import records, ui
-from ..actions import Event, call
-from ..html import Child, Html, h
 from ..state import state
-from ..widgets import button, field
+from ..ui.actions import Event, call
+from ..ui.html import Child, Html, h
+from ..ui.widgets import button, field
 
 _KIND = "model"
 _NUMBERS = {"n_ctx": "Context, in tokens", "n_threads": "Threads"}

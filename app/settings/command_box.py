@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from llamatab.errors import LlamatabError
 
-from .. import session, widgets
-from ..actions import Event, call
-from ..html import Child, Html, h
+from .. import session
 from ..state import state
+from ..ui import widgets
+from ..ui.actions import Event, call
+from ..ui.html import Child, Html, h
 from . import form, values
 
 if TYPE_CHECKING:

@@ -6,10 +6,11 @@ from llamatab.errors import LlamatabError
 from llamatab.options import LOAD_OPTIONS, Group, Option
 from llamatab.options.kinds import Choice, Structure, Switch, Text
 
-from .. import conversations, ui, widgets
-from ..actions import Event, call
-from ..html import Child, Html, h
+from .. import conversations, ui
 from ..state import state
+from ..ui import widgets
+from ..ui.actions import Event, call
+from ..ui.html import Child, Html, h
 from . import values
 from .values import Json
 

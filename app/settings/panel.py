@@ -2,10 +2,11 @@
 
 from llamatab.options import LOAD_GROUPS, LOAD_OPTIONS, REQUEST_GROUPS, REQUEST_OPTIONS
 
-from .. import conversations, widgets
-from ..actions import Event
-from ..html import Html, h
+from .. import conversations
 from ..state import state
+from ..ui import widgets
+from ..ui.actions import Event
+from ..ui.html import Html, h
 from . import command_box, form, presets, values
 
 

@@ -3,10 +3,11 @@
 from llamatab.errors import FormatError, OptionError
 from llamatab.options import REQUEST_GROUPS
 
-from .. import conversations, ui, widgets
-from ..actions import Event, call
-from ..html import Html, h
+from .. import conversations, ui
 from ..state import state
+from ..ui import widgets
+from ..ui.actions import Event, call
+from ..ui.html import Html, h
 from . import form, values
 from .values import Json
 

@@ -3,10 +3,11 @@
 from llamatab.errors import LlamatabError, OptionError
 from llamatab.history import may_run
 
-from .. import chat, conversations, ui, widgets
-from ..actions import NO_REDRAW, Event, call
-from ..html import Child, Html, h
+from .. import chat, conversations, ui
 from ..state import state
+from ..ui import widgets
+from ..ui.actions import NO_REDRAW, Event, call
+from ..ui.html import Child, Html, h
 from . import scripts
 
 _TEMPLATE = '''def count_letter(word: str, letter: str) -> int:

@@ -155,8 +155,8 @@ def test_five_hundred_long_messages_are_rendered_once(app):
         observer.observe(article, { subtree: true, childList: true, characterData: true });
     }""")
     app.python(
-        "import app.render\nrendered, real = [], app.render.markdown\n"
-        "app.render.markdown = lambda text: rendered.append(text) or real(text)"
+        "import app.ui.markdown\nrendered, real = [], app.ui.markdown.markdown\n"
+        "app.ui.markdown.markdown = lambda text: rendered.append(text) or real(text)"
     )
     app.configure(load={"n_ctx": 256}, options={"temperature": 0, "max_tokens": 100})
     app.composer.press_sequentially(FRANCE)
@@ -165,7 +165,7 @@ def test_five_hundred_long_messages_are_rendered_once(app):
     wait_for_words(app, 1)
     app.python("import app.chat; app.chat.stop()")
     app.wait_until_idle()
-    rendered = app.python("app.render.markdown = real; rendered")
+    rendered = app.python("app.ui.markdown.markdown = real; rendered")
     assert set(rendered) == {app.python(PATH)[-1]}
     assert app.page.evaluate("touched") == 0
 

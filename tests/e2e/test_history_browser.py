@@ -85,7 +85,7 @@ async def test_deep_nesting_is_refused_without_harming_the_interpreter():
 
 @in_browser
 async def test_renderers_load_on_first_need_and_survive_deep_nesting():
-    from app import render
+    from app.ui import markdown as render
 
     text = "**a** $x^2$\n```py\npass\n```"
     await render.prepare(text)

@@ -12,12 +12,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app import actions, interpreter, main, sidebar, ui
-from app.actions import Event, call
-from app.html import Html, h, join
+from app import interpreter, main, sidebar, ui
 from app.models import settings as model_settings
 from app.state import state
 from app.tools.examples.calculator import calculate
+from app.ui import actions
+from app.ui.actions import Event, call
+from app.ui.html import Html, h, join
 from llamatab.errors import ModelError
 
 

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
-from app import render
-from app.render import parser, wheels
+from app.core import files
+from app.ui import markdown as render
+from app.ui import wheels
+from app.ui.markdown import parser
 from llamatab.engines.protocol import Capabilities
 from llamatab.errors import FormatError, UnsupportedError
 
@@ -170,22 +172,22 @@ def pdf(words="", password=None):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 async def test_text_files_attach_however_they_were_saved(encoding):
-    attached = await render.attachment("a.txt", "Grüße\r\n日本".encode(encoding))
+    attached = await files.attachment("a.txt", "Grüße\r\n日本".encode(encoding))
     assert (attached.kind, attached.data) == ("text", "Grüße\n日本")
 
 
 async def test_a_pdf_attaches_as_its_text():
-    assert (await render.attachment("a.bin", pdf("Hello PDF"))).data == "Hello PDF"
+    assert (await files.attachment("a.bin", pdf("Hello PDF"))).data == "Hello PDF"
 
 
 async def test_images_and_sounds_attach_only_where_the_model_takes_them():
     sees = Capabilities(options=frozenset(), images=True)
-    image = await render.attachment("a.jpg", b"\x89PNG\r\n", sees)
+    image = await files.attachment("a.jpg", b"\x89PNG\r\n", sees)
     assert image.to_part()["image_url"]["url"] == "data:image/png;base64,iVBORw0K"
     sound = b"RIFF\0\0\0\0WAVE"
-    assert (await render.attachment("a", sound)).to_part()["input_audio"]["format"] == "wav"
+    assert (await files.attachment("a", sound)).to_part()["input_audio"]["format"] == "wav"
     with pytest.raises(UnsupportedError, match="a sound"):
-        await render.attachment("a", sound, sees)
+        await files.attachment("a", sound, sees)
 
 
 @pytest.mark.parametrize(
@@ -203,4 +205,4 @@ async def test_images_and_sounds_attach_only_where_the_model_takes_them():
 )
 async def test_files_that_cannot_be_attached_say_why(make, words):
     with pytest.raises(FormatError, match=words):
-        await render.attachment("file", make())
+        await files.attachment("file", make())

@@ -9,7 +9,7 @@ from llamatab.conversation import Attachment
 from llamatab.engines.protocol import Capabilities
 from llamatab.errors import FormatError, UnsupportedError
 
-from . import wheels
+from ..ui import wheels
 
 MAX_BYTES = 25_000_000
 MAX_CHARACTERS = 1_000_000

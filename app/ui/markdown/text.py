@@ -2,8 +2,8 @@
 
 import re
 
+from .. import wheels
 from ..html import Html, h, join
-from . import wheels
 from .code import code_block
 
 # Text without any of these reads the same as Markdown, so a plain chat never loads the parser.

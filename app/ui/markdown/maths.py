@@ -7,8 +7,8 @@ from contextlib import suppress
 from html import unescape
 from typing import TYPE_CHECKING
 
+from .. import wheels
 from ..html import Html, element, h
-from . import wheels
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element

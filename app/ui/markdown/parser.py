@@ -11,8 +11,8 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
+from .. import wheels
 from ..html import Html, escape, h
-from . import wheels
 from .code import code_block
 from .maths import formula
 

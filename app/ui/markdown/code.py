@@ -3,8 +3,8 @@
 from functools import lru_cache
 from typing import Any
 
+from .. import wheels
 from ..html import Html, h
-from . import wheels
 
 # Past this many characters, colour is not worth the wait.
 _MOST_HIGHLIGHTED = 30_000

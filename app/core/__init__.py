@@ -1,0 +1,1 @@
+"""What the chat and the features share: the session, stored records and the loaded model."""
