@@ -3,7 +3,7 @@
 
 python build.py serve           build the site with the starter model, and serve it
 python build.py site --out DIR  write a site for any static host
-python build.py test            lint, type-check and test
+python build.py test            lint, type-check and test; --quick needs no browser
 python build.py bench           compare our engine with stock wllama
 
 Add --help to any of them. Needs Python 3.11 or later, and npm.

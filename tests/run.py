@@ -1,6 +1,9 @@
 """`python build.py test`: set-up, linters, type checkers and every test.
 
-With arguments, it runs only pytest, and passes them on.
+--quick   linters, type checkers and the tests that need no browser
+--large   only the tests marked `large`, which are too heavy for CI
+
+With other arguments, it runs only pytest, and passes them on.
 """
 
 import os
@@ -25,9 +28,10 @@ CHECKS = {
 }
 
 
-def set_up():
+def set_up(*, browsers):
     tools.add_to_path()
-    steps = [tools.install_browsers, tools.install_native_tools, shared_files, model_path]
+    steps = [tools.install_native_tools, shared_files, model_path]
+    steps += [tools.install_browsers] if browsers else []
     with ThreadPoolExecutor(len(steps)) as pool:
         for step in [pool.submit(step) for step in steps]:
             step.result()
@@ -39,8 +43,19 @@ def check(command):
 
 def main(arguments):
     os.chdir(ROOT)
-    set_up()
-    checks = {} if arguments else CHECKS
+    if "--help" in arguments or "-h" in arguments:
+        print(__doc__)
+        return 0
+    quick, large = "--quick" in arguments, "--large" in arguments
+    if quick and large:
+        sys.exit("--quick leaves out the large tests. Give one of the two.")
+    arguments = [argument for argument in arguments if argument not in ("--quick", "--large")]
+    checks = {} if arguments or large else CHECKS
+    if quick:
+        arguments = ["-o", "testpaths=tests/unit", *arguments]
+    if large:
+        arguments = ["-m", "large", *arguments]
+    set_up(browsers=not quick)
     # The unit tests come first, and leave a core free for these.
     with ThreadPoolExecutor(1) as pool:
         checked = pool.map(check, checks.values())
