@@ -15,7 +15,7 @@ from . import mlc, server
 
 if TYPE_CHECKING:
     from llamatab import Model
-    from llamatab.browser.wllama import Features
+    from llamatab.platform.engines import Features
 
 _DEVICES = {"cpu": "The CPU", "webgpu": "The GPU, through WebGPU", "remote": "A server"}
 _BUILDS = {"main": "Main", "compat": "Compat, for browsers without JSPI or 64-bit memory"}

@@ -20,9 +20,9 @@ from .errors import (
 if TYPE_CHECKING:
     from . import history, options, processors, store, tools, types
     from .conversation import Conversation
-    from .engines import source_kind
     from .engines.device import adapter as gpu_adapter
     from .engines.llamacpp.kv_cache import drop_kv_cache
+    from .formats.sources import source_kind
     from .model import Model, load
     from .progress import Progress
     from .store import inspect
@@ -68,7 +68,7 @@ _DEFINED_IN = {
     "gpu_adapter": "engines.device:adapter",
     "inspect": "store:inspect",
     "load": "model:load",
-    "source_kind": "engines:source_kind",
+    "source_kind": "formats.sources:source_kind",
 }
 
 if not TYPE_CHECKING:

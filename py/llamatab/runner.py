@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from .engines.protocol import Delta, Engine, Finish, Json, Request
+from .environment import here
 from .errors import EngineError, LlamatabError, OptionError, UnsupportedError
 from .progress import OnProgress, Progress
 from .replies import Chunker
@@ -31,10 +32,8 @@ _REMEDIES = {
 
 
 async def require_numpy() -> None:
-    if sys.platform == "emscripten" and "numpy" not in sys.modules:
-        from .browser import assets
-
-        await assets.require("numpy")
+    if "numpy" not in sys.modules:
+        await here().require("numpy")
 
 
 def with_next_seed(request: Request, step: int) -> Request:

@@ -60,7 +60,7 @@ def test_a_link_is_inspected_paused_resumed_saved_and_deleted(app, page, files):
     assert app.serious_violations() == []
 
     app.python("""
-from llamatab.store.platform import current
+from llamatab.environment import current
 await (await current()).disk.remove('models')""")
     app.new_chat()
     app.open_screen("models")

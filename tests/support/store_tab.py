@@ -17,7 +17,7 @@ from pyodide.ffi import to_js
 from pyodide.http import pyfetch
 from llamatab import store
 from llamatab.errors import LlamatabError
-from llamatab.store.platform import current
+from llamatab.environment import current
 
 async def sums(blobs):
     digests = [await js.crypto.subtle.digest("SHA-256", await b.arrayBuffer()) for b in blobs]

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from llamatab import history
 from llamatab.errors import FormatError, OptionError
+from llamatab.formats import scanner
 from llamatab.history import read_export, write_export
-from llamatab.history.readers import detect, scanner
+from llamatab.history.readers import detect
 from tests.support.chat_files import SAMPLES, json_values, read, sample
 
 HELLO = '{"messages": [{"role": "user", "content": "%s"}]}'

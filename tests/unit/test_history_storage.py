@@ -6,7 +6,7 @@ import pytest
 
 from llamatab import history
 from llamatab.errors import FormatError, StorageError
-from llamatab.history.database import MemoryDatabase
+from llamatab.platform.database import MemoryDatabase
 from tests.support.scripted_model import ScriptedModel, text_of
 
 FORMATS = Path(__file__).parent.parent / "formats"

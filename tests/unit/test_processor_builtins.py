@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from llamatab import processors as p
 from llamatab.errors import FormatError, OptionError, ProcessorError
-from llamatab.processors.script import Header, read_header
+from llamatab.formats.script import Header, read_header
 from llamatab.vocab import Vocab
 from tests.support import toy_engine as toy
 from tests.support.toy_engine import ToyEngine, run

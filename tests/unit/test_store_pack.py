@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llamatab.errors import FormatError, ModelError, OptionError
+from llamatab.formats.gguf import shards
 from llamatab.site.pack import pack, read_file_header
-from llamatab.store import shards
 from llamatab.store.records import Record
 from llamatab.store.resolve import parse_manifest
 from tests.support.gguf_files import tensor_bytes, write_gguf

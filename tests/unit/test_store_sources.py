@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llamatab.store import hub, resolve, shards
+from llamatab.formats.gguf import shards
+from llamatab.store import hub, resolve
 from llamatab.store.catalogue import CATALOGUE
 from llamatab.store.hub import Reference
 from llamatab.store.jobs import Speed

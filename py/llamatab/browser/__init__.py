@@ -1,1 +1,1 @@
-"""The only package that imports `js` or `pyodide.ffi`."""
+"""The platform under Pyodide: the only package that imports `js` or `pyodide`."""

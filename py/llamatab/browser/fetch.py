@@ -7,7 +7,7 @@ from typing import Any
 import js
 from pyodide.ffi import JsException, to_js
 
-from llamatab.store.platform import Interrupted, Reply
+from llamatab.platform.http import Interrupted, Reply
 
 TIMEOUT_MS = 30_000
 

@@ -1,4 +1,4 @@
-"""The history's database in IndexedDB: one object store of text, and a channel between tabs."""
+"""A database in IndexedDB: one object store of text, and a channel between tabs."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ _PAST_EVERY_KEY = "\uffff"
 
 
 class IndexedDatabase:
-    """Implements `llamatab.history.database.Database`."""
+    """Implements `llamatab.platform.database.Database`."""
 
     persistent = True
 

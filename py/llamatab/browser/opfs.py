@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import js
 from pyodide.ffi import JsException, JsProxy, to_js
@@ -14,10 +14,9 @@ from llamatab.browser.fetch import js_object, settled
 from llamatab.browser.indexeddb import IndexedDatabase
 from llamatab.browser.locks import TabLocks, WebLocks
 from llamatab.errors import StorageError
-from llamatab.store.platform import Blob, DiskFull, Interrupted, OnSize, Platform, Saved, Space
-
-if TYPE_CHECKING:
-    from llamatab.history.database import Database
+from llamatab.platform.database import Database, MemoryDatabase
+from llamatab.platform.http import Interrupted
+from llamatab.platform.storage import Blob, DiskFull, OnSize, Platform, Saved, Space
 
 _REPORT_SECONDS = 0.1
 # NoModificationAllowedError: a tab that has just closed may hold its file for a moment longer.
@@ -32,8 +31,6 @@ async def open_platform() -> Platform:
             database = await IndexedDatabase.open("models")
     durable = database is not None
     if database is None:
-        from llamatab.history.database import MemoryDatabase
-
         database = MemoryDatabase()
     gibibytes = getattr(js.navigator, "deviceMemory", None)
     return Platform(

@@ -15,7 +15,7 @@ from pyodide.code import find_imports
 from pyodide.ffi import JsException
 
 from ..errors import LlamatabError, StorageError
-from ..processors.script import Header, read_header
+from ..formats.script import Header, read_header
 from . import assets
 
 _BUNDLED = frozenset({"numpy", "micropip"})

@@ -1,4 +1,4 @@
-"""HTTP requests whose answers arrive piece by piece, as server-sent events do."""
+"""Implements `platform.http.Send`: answers that arrive in pieces, as server-sent events do."""
 
 from __future__ import annotations
 
@@ -10,17 +10,12 @@ import js
 from pyodide.ffi import JsException, to_js
 
 
-def origin() -> str:
-    return str(js.location.origin)
-
-
 class Response:
     def __init__(self, response: Any) -> None:
         self.status = int(response.status)
         self._reader = response.body.getReader() if response.body else None
 
     async def read(self) -> bytes:
-        """The next bytes, or none at the end. Raises `ConnectionError` if the connection drops."""
         if self._reader is None:
             return b""
         try:
@@ -31,10 +26,7 @@ class Response:
 
 
 @asynccontextmanager
-async def request(
-    url: str, headers: Mapping[str, str], body: str | None
-) -> AsyncIterator[Response]:
-    """GET, or POST a body. Leaving the block hangs up, which tells the server to stop."""
+async def send(url: str, headers: Mapping[str, str], body: str | None) -> AsyncIterator[Response]:
     controller = js.AbortController.new()
     settings = {
         "method": "GET" if body is None else "POST",

@@ -15,17 +15,10 @@ from typing import Any
 import js
 from pyodide.ffi import JsException, create_proxy, to_js
 
+from ..platform.engines import WebLlmError
 from . import assets
 
 _MODULE = "runtime/vendor/web-llm.js"
-
-
-class WebLlmError(Exception):
-    """Whatever web-llm threw, by the name of its class."""
-
-    def __init__(self, name: str, message: str) -> None:
-        super().__init__(message.strip().rstrip(".")[:400] or name)
-        self.name = name
 
 
 @contextmanager
@@ -188,9 +181,9 @@ class Runtime:
                 await self._engine.unload()
         self._listener.destroy()
 
-
-async def added_tokens(tokenizer_file: Any) -> list[dict[str, Any]]:
-    """The tokens that a tokenizer.json adds. The file is large, so it stays out of Python."""
-    added = getattr(js.JSON.parse(await tokenizer_file.text()), "added_tokens", None)
-    # The tokenizer has checked these fields. Others might be nested too deep for Python's parser.
-    return list(_plain(added, ["id", "content", "special"])) if added else []
+    @staticmethod
+    async def added_tokens(tokenizer_file: Any) -> list[dict[str, Any]]:
+        """The tokens that a tokenizer.json adds. The file is large, so it stays out of Python."""
+        added = getattr(js.JSON.parse(await tokenizer_file.text()), "added_tokens", None)
+        # The tokenizer has checked these fields. Others might be nested too deep to parse.
+        return list(_plain(added, ["id", "content", "special"])) if added else []

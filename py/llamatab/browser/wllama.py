@@ -4,35 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import AsyncGenerator, Awaitable, Mapping, Sequence
+from typing import Any
 
 import js
 from pyodide.ffi import JsException, create_proxy, to_js
 
 from ..errors import EngineError
+from ..platform.engines import Editor, Features, Listener, disregard
 from . import assets
 
 _BRIDGE = "engine/bridge.js"
-Listener = Callable[[str, Any], None]
-
-
-class Editor(NamedTuple):
-    scores: object
-    """A float32 array, which is filled with each token's logits."""
-    edit: Callable[[], bool]
-    """Changes `scores` in place, and says whether the engine should use them."""
-    warm_up: Callable[[], None]
-    """May be called just before `edit`, while the engine still computes."""
-
-
-@dataclass(frozen=True)
-class Features:
-    memory64: bool
-    jspi: bool
-    isolated: bool
-    cores: int
 
 
 async def features() -> Features:
@@ -45,12 +27,6 @@ async def start_worker() -> Worker:
 
 def _plain(value: object) -> Any:
     return to_js(value, dict_converter=js.Object.fromEntries)
-
-
-def disregard(call: asyncio.Future[Any]) -> None:
-    """A done-callback for a call whose failure no longer matters."""
-    if not call.cancelled():
-        call.exception()
 
 
 class Worker:

@@ -4,34 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from ..formats.sources import source_kind
 
 if TYPE_CHECKING:
     from ..progress import OnProgress
     from .protocol import Engine
-
-
-class SourceKind(NamedTuple):
-    """What a source alone tells about its model, before anything is loaded."""
-
-    prefix: str
-    package: str
-    in_store: bool
-    """Whether its files pass through `llamatab.store`."""
-    local: bool
-    """False when text leaves the device."""
-
-
-_KINDS = (
-    SourceKind("mlc:", "webllm", in_store=False, local=True),
-    SourceKind("server:", "remote", in_store=False, local=False),
-    SourceKind("", "llamacpp", in_store=True, local=True),
-)
-
-
-def source_kind(source: object) -> SourceKind:
-    text = source if isinstance(source, str) else ""
-    return next(kind for kind in _KINDS if text.startswith(kind.prefix))
 
 
 async def open_engine(

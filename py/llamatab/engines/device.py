@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ..environment import here
 from ..errors import UnsupportedError
 from ..options.load_table import ALL_LAYERS
 
 if TYPE_CHECKING:
-    from ..browser.wllama import Features
+    from ..platform.engines import Features
     from ..store.info import ModelInfo
 
 _SOFTWARE_RENDERERS = re.compile(r"swiftshader|llvmpipe|lavapipe|software|basic render|\bwarp\b")
@@ -47,6 +48,7 @@ class Choice:
 
 
 async def adapter() -> Adapter:
+    here().require_browser("WebGPU")
     from ..browser import gpu
 
     if not gpu.has_webgpu():

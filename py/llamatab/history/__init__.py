@@ -1,12 +1,12 @@
 """Conversations and settings that outlive the tab, and their import and export."""
 
 import importlib
-import sys
 from typing import TYPE_CHECKING
 
+from ..environment import here
 from ..errors import StorageError
+from ..platform.database import MemoryDatabase
 from .code import may_run
-from .database import MemoryDatabase
 from .storage import Change, History, Summary
 
 if TYPE_CHECKING:
@@ -39,12 +39,8 @@ def __getattr__(name: str) -> object:
 
 async def open(name: str = "history") -> History:
     """This site's history. Without IndexedDB it lives in memory, and its `notice` says so."""
-    if sys.platform != "emscripten":
-        return History(MemoryDatabase(), notice="Outside a browser, chats are kept in memory only.")
-    from ..browser.indexeddb import IndexedDatabase
-
     try:
-        return History(await IndexedDatabase.open(name))
+        return History(await here().open_database(name))
     except StorageError as error:
         notice = f"{error} Chats last only until this tab closes: export those you want to keep."
         return History(MemoryDatabase(), notice=notice)

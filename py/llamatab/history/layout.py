@@ -16,8 +16,8 @@ from urllib.parse import quote
 from ..conversation import Conversation, Message
 from ..conversation.message import Json
 from ..errors import FormatError
+from ..platform.database import Writes
 from . import records
-from .database import Writes
 
 _SUMMARY_FIELDS = ("id", "title", "pinned", "created", "updated")
 _EXTRA_FIELDS = ("attachments", "meta")

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from ..errors import FormatError
+from ..platform.database import Database
 from . import layout, records
-from .database import Database
 
 _SNIPPET_MARGIN = 40
 

@@ -14,8 +14,8 @@ from weakref import WeakKeyDictionary
 from ..conversation import Conversation
 from ..conversation.message import Json
 from ..errors import FormatError, StorageError
+from ..platform.database import Database, Writes
 from . import layout, records
-from .database import Database, Writes
 from .layout import Snapshot
 from .search import matches
 

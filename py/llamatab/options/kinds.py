@@ -63,7 +63,7 @@ def plain_text(value: object) -> str:
 
 
 def read_json(text: str) -> Any:
-    from ..history.readers.nesting import loads  # Slow to import, and seldom needed.
+    from ..formats.nesting import loads  # Slow to import, and seldom needed.
 
     try:
         return loads(text)

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from llamatab.engines import source_kind
 from llamatab.errors import OptionError
+from llamatab.formats.gguf import shards
+from llamatab.formats.sources import source_kind
 from llamatab.site import folder, pack, release
 from llamatab.site.cache import cached, digest, files_under
 from llamatab.site.config import SiteConfig, checked_settings, read_text
 from llamatab.site.release import Files
 from llamatab.site.server import ISOLATION_HEADERS
 from llamatab.site.sources import STARTER, cache_dir, obtain
-from llamatab.store import shards
 
 LICENSES = "THIRD-PARTY-LICENSES.txt"
 # Under its template's own prompt, the starter often greets or apologises instead of answering.

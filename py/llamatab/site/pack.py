@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from llamatab.errors import ModelError, OptionError
-from llamatab.store import shards
-from llamatab.store.header import Header, read_header
-from llamatab.store.shards import Piece, Span
+from llamatab.formats.gguf import shards
+from llamatab.formats.gguf.header import Header, read_header
+from llamatab.formats.gguf.shards import Piece, Span
 
 MANIFEST_NAME = "manifest.json"
 DEFAULT_MAX_FILE_SIZE = 95_000_000  # GitHub refuses files over 100 MB

@@ -20,10 +20,10 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from ..errors import ModelError
+from ..formats.gguf.header import check_magic
+from ..formats.gguf.shards import siblings
+from ..formats.sizes import format_size
 from ..store import hub
-from ..store.header import check_magic
-from ..store.info import format_size
-from ..store.shards import siblings
 from ..store.web import HUB_URL
 
 STARTER = "smollm2-360m-instruct-q8_0"

@@ -1,5 +1,6 @@
 """Models in the browser's storage: download, inspect, list and delete them."""
 
+from llamatab.platform.storage import Space
 from llamatab.store import cache
 from llamatab.store.contents import (
     StoredModel,
@@ -26,7 +27,6 @@ from llamatab.store.hub import (
 )
 from llamatab.store.info import Fit, ModelInfo
 from llamatab.store.local import ModelFiles
-from llamatab.store.platform import Space
 from llamatab.store.web import HUB_URL, HubSettings
 
 __all__ = [

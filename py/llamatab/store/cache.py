@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from llamatab.store.platform import Blob, current
+from llamatab.environment import current
+from llamatab.platform.storage import Blob
 from llamatab.store.records import disk_name
 
 _FOLDER = "cache"

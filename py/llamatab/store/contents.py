@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from llamatab.environment import current
 from llamatab.errors import ModelError, OptionError, StorageError
+from llamatab.platform.storage import Blob, Platform, Space
 from llamatab.progress import OnProgress, Progress
 from llamatab.store import jobs, local, resolve, room
 from llamatab.store.info import ModelInfo, describe
-from llamatab.store.platform import Blob, Platform, Space, current
 from llamatab.store.records import Record, disk_name, single
 from llamatab.store.shelf import Shelf, evicted, lock_name
 

@@ -3,14 +3,16 @@
 import functools
 from dataclasses import replace
 
+from llamatab.environment import current
 from llamatab.errors import ModelError, OptionError
+from llamatab.formats.gguf import shards
+from llamatab.formats.gguf.header import fetch_header
+from llamatab.platform.storage import Blob, DiskFull, Platform
 from llamatab.progress import OnProgress, Progress
-from llamatab.store import hub, jobs, local, resolve, room, shards
+from llamatab.store import hub, jobs, local, resolve, room
 from llamatab.store.contents import StoredModel, entry_for
-from llamatab.store.header import fetch_header
 from llamatab.store.info import Fit, ModelInfo, describe
 from llamatab.store.local import Member, ModelFiles
-from llamatab.store.platform import Blob, DiskFull, Platform, current
 from llamatab.store.records import Record, single
 from llamatab.store.shelf import Shelf, evicted, lock_name
 from llamatab.store.web import Web

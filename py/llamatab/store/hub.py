@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 from urllib.parse import quote, unquote, urlencode, urljoin, urlsplit
 
+from llamatab.environment import current
 from llamatab.errors import FormatError, ModelError, OptionError
-from llamatab.store import shards
-from llamatab.store.platform import Platform, current
+from llamatab.formats.gguf import shards
+from llamatab.platform.storage import Platform
 from llamatab.store.records import File, Part, Record, Role
 from llamatab.store.web import HUB_URL, HubSettings, Web
 

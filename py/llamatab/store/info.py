@@ -6,22 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from llamatab.store.ggml_types import FILE_TYPES, TENSOR_TYPES
-from llamatab.store.header import Array, Header, Scalar
+from llamatab.formats.gguf.ggml_types import FILE_TYPES, TENSOR_TYPES
+from llamatab.formats.gguf.header import Array, Header, Scalar
+from llamatab.formats.sizes import format_size
 
 ENGINE_HEAP = 4 << 30
 DEFAULT_CONTEXT = 4096
 _ENGINE_BASE = 96 << 20  # the engine's own data, and the tokenizer
 _BATCH = 512  # tokens in llama.cpp's default physical batch
 _TIGHT = 0.85
-
-
-def format_size(size: float) -> str:
-    """Bytes in decimal units, as download pages show them."""
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:.{2 if unit == 'GB' else 1}f} {unit}"
-    return f"{size:.0f} B"
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from contextlib import suppress
 from typing import Any
 
 from llamatab.errors import LlamatabError, ModelError, StorageError
+from llamatab.formats.gguf import shards
+from llamatab.formats.gguf.header import Header
+from llamatab.platform.storage import DiskFull, Platform
 from llamatab.progress import OnProgress, Progress
-from llamatab.store import room, shards
-from llamatab.store.header import Header
+from llamatab.store import room
 from llamatab.store.info import describe
 from llamatab.store.local import blob_header
-from llamatab.store.platform import DiskFull, Platform
 from llamatab.store.records import Part, Record
 from llamatab.store.shelf import Shelf, lock_name
 from llamatab.store.transfer import Transfer

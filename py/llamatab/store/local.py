@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from llamatab.errors import ModelError
-from llamatab.store import shards
-from llamatab.store.header import Header, fetch_header
+from llamatab.formats.gguf import shards
+from llamatab.formats.gguf.header import Header, fetch_header
+from llamatab.platform.storage import Blob, Platform
 from llamatab.store.info import ModelInfo, describe
-from llamatab.store.platform import Blob, Platform
 from llamatab.store.records import Role
 
 MAX_ENGINE_FILE = 2**31 - 1

@@ -7,10 +7,11 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
-from llamatab.engines import source_kind
 from llamatab.errors import FormatError, LlamatabError, ModelError
-from llamatab.store import hub, shards
-from llamatab.store.platform import Platform
+from llamatab.formats.gguf import shards
+from llamatab.formats.sources import source_kind
+from llamatab.platform.storage import Platform
+from llamatab.store import hub
 from llamatab.store.records import File, Part, Record, single
 from llamatab.store.web import Web, file_name, shown
 

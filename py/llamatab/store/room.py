@@ -1,9 +1,9 @@
 """Keeps models within the quota, and leaves room for chats."""
 
 from llamatab.errors import StorageError
+from llamatab.formats.sizes import format_size
+from llamatab.platform.storage import Platform, Space
 from llamatab.store import cache
-from llamatab.store.info import format_size
-from llamatab.store.platform import Platform, Space
 from llamatab.store.records import Record
 from llamatab.store.shelf import Shelf
 

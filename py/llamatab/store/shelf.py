@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from llamatab.errors import FormatError, ModelError
-from llamatab.store.platform import Blob, Platform
+from llamatab.platform.storage import Blob, Platform
 from llamatab.store.records import File, Part, Record, disk_name
 
 

@@ -4,8 +4,9 @@ import asyncio
 import re
 
 from llamatab.errors import ModelError
-from llamatab.store.header import check_magic
-from llamatab.store.platform import Interrupted, OnSize, Platform, Reply, Saved
+from llamatab.formats.gguf.header import check_magic
+from llamatab.platform.http import Interrupted, Reply
+from llamatab.platform.storage import OnSize, Platform, Saved
 from llamatab.store.records import Part, Record
 from llamatab.store.shelf import Shelf
 from llamatab.store.web import Busy, Web, gave_up, total_size, version_of

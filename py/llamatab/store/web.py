@@ -8,7 +8,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from llamatab.errors import LlamatabError, ModelError, StorageError
-from llamatab.store.platform import Interrupted, Platform, Reply
+from llamatab.platform.http import Interrupted, Reply
+from llamatab.platform.storage import Platform
 from llamatab.store.records import File
 
 HUB_URL = "https://huggingface.co"
@@ -95,7 +96,7 @@ class Web:
                 await asyncio.sleep(max(delay, asked))
 
     async def json(self, url: str) -> tuple[Any, Reply]:
-        from llamatab.history.readers import nesting
+        from llamatab.formats import nesting
 
         reply = await self.get(url, {}, limit=_MAX_JSON_BYTES)
         try:

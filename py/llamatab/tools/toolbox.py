@@ -12,7 +12,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..errors import LlamatabError, OptionError
-from ..history.readers import nesting
+from ..formats import nesting
 from ..options import check_request
 from .schema import Shape, object_shape
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from ...environment import here
+
 if TYPE_CHECKING:
     from ...progress import OnProgress
     from ..protocol import Engine
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 async def open_engine(
     source: Any, options: Mapping[str, Any], on_progress: OnProgress | None
 ) -> Engine:
-    # Imported here, so that the pure modules of this package load on CPython too.
+    here().require_browser("A GGUF model")
     from .engine import LlamaCpp
     from .setup import plan_setup
 

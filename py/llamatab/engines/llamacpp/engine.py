@@ -9,8 +9,8 @@ from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
-from ...browser.wllama import Editor
 from ...errors import EngineError, ModelError, OptionError
+from ...platform.engines import Editor
 from ...progress import OnProgress, Progress
 from ..protocol import Capabilities, Delta, Device, Finish, Hook, Json, Request
 from .infill import infill_prompt

@@ -9,14 +9,17 @@ from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...browser import wllama
 from ...errors import ContextOverflowError, EngineError, LlamatabError, ModelError, OptionError
+from ...platform.engines import Editor, Listener, disregard
 from ...progress import OnProgress, Progress
 from ...vocab import Vocab
 from ..protocol import Json
 from .setup import Setup
+
+if TYPE_CHECKING:
+    from ...browser.wllama import Worker
 
 _ACTIONS = {"completion": "cmpl_req", "embedding": "embd_req", "rerank": "rrnk_req"}
 
@@ -30,7 +33,7 @@ class _PromptLength:
 
 
 class Instance:
-    def __init__(self, worker: wllama.Worker, loaded: Json, report: Json) -> None:
+    def __init__(self, worker: Worker, loaded: Json, report: Json) -> None:
         self.worker = worker
         self.loaded = loaded
         """wllama's description of the model and its context."""
@@ -42,8 +45,8 @@ class Instance:
         body: Json,
         *,
         plan: Json | None = None,
-        listener: wllama.Listener | None = None,
-        editor: wllama.Editor | None = None,
+        listener: Listener | None = None,
+        editor: Editor | None = None,
         files: Sequence[bytes] = (),
         delay: float = 0,
     ) -> AsyncGenerator[Any, None]:
@@ -96,7 +99,7 @@ class Instance:
                 yield step
         finally:
             for unread in queued:
-                unread.add_done_callback(wllama.disregard)
+                unread.add_done_callback(disregard)
         async with aclosing(self.worker.bursts(request_id, delay)) as steps:
             async for step in steps:
                 yield step
@@ -143,6 +146,8 @@ def _refusal(error: Json, log: list[tuple[str, str]]) -> LlamatabError:
 
 async def launch(setup: Setup, on_progress: OnProgress | None) -> Instance:
     """Start a worker and load the model. Nothing is left behind if that fails or is cancelled."""
+    from ...browser import wllama
+
     worker = await wllama.start_worker()
     try:
         return await _load(worker, setup, on_progress)
@@ -151,7 +156,7 @@ async def launch(setup: Setup, on_progress: OnProgress | None) -> Instance:
         raise
 
 
-async def _load(worker: wllama.Worker, setup: Setup, on_progress: OnProgress | None) -> Instance:
+async def _load(worker: Worker, setup: Setup, on_progress: OnProgress | None) -> Instance:
     blobs, extras = setup.files()
     total = sum(blob.size for blob in [*blobs, *extras.values()])
     read = 0

@@ -12,9 +12,10 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
+from ...environment import current
 from ...errors import LlamatabError
+from ...platform.storage import Blob
 from ...store import cache
-from ...store.platform import Blob, current
 
 if TYPE_CHECKING:
     from ...browser.wllama import Worker

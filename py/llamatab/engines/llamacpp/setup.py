@@ -13,7 +13,7 @@ from .. import device
 from .load_params import load_params, past_training
 
 if TYPE_CHECKING:
-    from ...browser.wllama import Features
+    from ...platform.engines import Features
     from ...progress import OnProgress
     from ...store.info import ModelInfo
 

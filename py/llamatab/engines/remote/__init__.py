@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from ...environment import here
 from ..checks import refuse_other_options
 from .client import Client, api_url
 from .engine import Remote
@@ -19,8 +20,8 @@ _LOAD_OPTIONS = ("api_key", "remote_model", "n_ctx", "embeddings")
 async def open_engine(
     source: str, options: Mapping[str, Any], on_progress: OnProgress | None
 ) -> Engine:
-    from ...browser import sse
-
     refuse_other_options(options, _LOAD_OPTIONS, engine="a server", device="remote")
-    client = Client(api_url(source), options.get("api_key"), send=sse.request, origin=sse.origin())
+    client = Client(
+        api_url(source), options.get("api_key"), send=here().send, origin=here().origin()
+    )
     return await Remote.connect(client, options)

@@ -5,27 +5,19 @@ from __future__ import annotations
 import asyncio
 import json
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any, Protocol
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
 from ...errors import ContextOverflowError, EngineError, LlamatabError, OptionError
-from ...history.readers import nesting
+from ...formats import nesting
+from ...platform.http import Response, Send
 from ..protocol import Json
 from .events import MAX_EVENT_BYTES, EventReader
 
 _LOOKUP_SECONDS = 20
 _OVERFLOW = re.compile(r"context.(size|length|window)|maximum context", re.IGNORECASE)
-
-
-class Response(Protocol):
-    status: int
-
-    async def read(self) -> bytes: ...
-
-
-Send = Callable[[str, Mapping[str, str], str | None], AbstractAsyncContextManager[Response]]
 
 
 class NotFoundError(EngineError):
@@ -52,7 +44,7 @@ def api_url(source: str) -> str:
 
 
 class Client:
-    def __init__(self, url: str, api_key: str | None, *, send: Send, origin: str) -> None:
+    def __init__(self, url: str, api_key: str | None, *, send: Send, origin: str | None) -> None:
         self.url = url
         self._key = (api_key or "").strip()
         self._send = send
@@ -112,6 +104,8 @@ class Client:
         return EngineError(f"The connection to {self.url} ended before the reply did. Try again.")
 
     def _unreachable(self) -> EngineError:
+        if self._origin is None:
+            return EngineError(f"Cannot reach {self.url}. Check the address, and start the server.")
         # A browser tells a page neither of these causes from the other.
         text = (
             f"Cannot reach {self.url}. Either the server is not running, or it does not allow "

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from ...environment import here
 from ..checks import refuse_other_options
 from .catalog import MlcModel, offered
 from .shelf import StoredMlcModel, delete, stored
@@ -20,11 +21,11 @@ async def open_engine(
     source: str, options: Mapping[str, Any], on_progress: OnProgress | None
 ) -> Engine:
     refuse_other_options(options, ("n_ctx",), engine="web-llm", device="webgpu")
-    from ...browser import assets
+    here().require_browser("An MLC model")
     from .loading import plan_load
 
     plan = await plan_load(source, options.get("n_ctx"))
-    await assets.require("numpy")
+    await here().require("numpy")
     from .engine import WebLlm
 
     return await WebLlm.start(plan, on_progress)

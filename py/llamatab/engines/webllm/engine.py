@@ -9,12 +9,12 @@ from contextlib import aclosing
 from dataclasses import replace
 from itertools import takewhile
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ...browser import webllm
 from ...errors import ContextOverflowError, EngineError, OptionError, UnsupportedError
+from ...platform.engines import WebLlmError
 from ...progress import OnProgress, Progress
 from ..protocol import Capabilities, Delta, Device, Finish, FinishReason, Hook, Json, Request
 from . import template
@@ -22,6 +22,9 @@ from .loading import Plan
 from .sampler import DEFAULTS, Sampler, logprob_entry
 from .text import ReplyText
 from .tokens import build_vocab
+
+if TYPE_CHECKING:
+    from ...browser.webllm import Runtime
 
 T = TypeVar("T")
 
@@ -37,7 +40,7 @@ class WebLlm:
     device: Device = "webgpu"
     capabilities = Capabilities(options=_OPTIONS, tokens=True, processors=True)
 
-    def __init__(self, plan: Plan, runtime: webllm.Runtime, added: Sequence[Json]) -> None:
+    def __init__(self, plan: Plan, runtime: Runtime, added: Sequence[Json]) -> None:
         self._plan = plan
         self.runtime = runtime
         config = runtime.config
@@ -60,7 +63,7 @@ class WebLlm:
         runtime = await plan.load(on_progress)
         try:
             file = await plan.tokenizer_file()
-            return cls(plan, runtime, await webllm.added_tokens(file) if file else [])
+            return cls(plan, runtime, await runtime.added_tokens(file) if file else [])
         except BaseException:
             await runtime.close()
             raise
@@ -76,8 +79,8 @@ class WebLlm:
                     yield event
                     # The reader may have called `tokenize`, which reloads after a loss.
                     if runtime.lost and not isinstance(event, Finish):
-                        raise webllm.WebLlmError("DeviceLostError", "")
-        except webllm.WebLlmError as error:
+                        raise WebLlmError("DeviceLostError", "")
+        except WebLlmError as error:
             self._evaluated = []
             if runtime.lost:
                 raise EngineError(
@@ -191,7 +194,7 @@ class WebLlm:
             return False
         try:
             await self._finish(self.runtime.start_grammar(shape))
-        except webllm.WebLlmError as error:
+        except WebLlmError as error:
             what = "grammar" if grammar else "JSON schema"
             raise OptionError(
                 f"web-llm cannot use this {what} ({error}). Check its syntax; the browser's "

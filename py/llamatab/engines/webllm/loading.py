@@ -5,19 +5,24 @@ from __future__ import annotations
 import asyncio
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ...browser import webllm
-from ...browser.webllm_cache import Scope
+from ...environment import current
 from ...errors import LlamatabError, ModelError, StorageError, UnsupportedError
-from ...history.readers import nesting
+from ...formats import nesting
+from ...formats.sizes import format_size
+from ...platform.engines import WebLlmError
+from ...platform.http import Interrupted
 from ...progress import OnProgress, Progress
-from ...store import platform
-from ...store.info import DEFAULT_CONTEXT, ModelInfo, format_size
+from ...store.info import DEFAULT_CONTEXT, ModelInfo
 from .. import device
 from ..protocol import Json
 from . import catalog, shelf
 from .shelf import CachedFile
+
+if TYPE_CHECKING:
+    from ...browser.webllm import Runtime
+    from ...browser.webllm_cache import Scope
 
 _MAX_JSON_BYTES = 16 << 20
 _INSTEAD = "A GGUF model runs on the CPU."
@@ -38,11 +43,12 @@ class Plan:
 
     async def tokenizer_file(self) -> Any | None:
         """The cached tokenizer.json. A few old models have only a SentencePiece file."""
-        return await shelf.read(
-            CachedFile("model", webllm.absolute("tokenizer.json", self.model.folder))
-        )
+        files = [file for file in self.record.files if file.url.endswith("/tokenizer.json")]
+        return await shelf.read(files[0]) if files else None
 
-    async def load(self, on_progress: OnProgress | None) -> webllm.Runtime:
+    async def load(self, on_progress: OnProgress | None) -> Runtime:
+        from ...browser import webllm
+
         await shelf.remember(self.record)
         await self._discard_damaged()
         await self._check_room()
@@ -63,7 +69,7 @@ class Plan:
                 if on_progress:
                     on_progress(progress)
             return await loading
-        except webllm.WebLlmError as error:
+        except WebLlmError as error:
             raise await self._explain(error) from None
         except BaseException:
             if not loading.cancel() and not loading.cancelled() and not loading.exception():
@@ -87,14 +93,14 @@ class Plan:
 
     async def _check_room(self) -> None:
         needed = self.record.weights_size - (await shelf.status(self.record)).stored
-        space = await (await platform.current()).disk.space()
+        space = await (await current()).disk.space()
         if space and needed > space.free:
             raise StorageError(
                 f"{self.model.name} needs {format_size(needed)} of storage, and "
                 f"{format_size(space.free)} is free. Delete a model, or choose a smaller one."
             )
 
-    async def _explain(self, error: webllm.WebLlmError) -> LlamatabError:
+    async def _explain(self, error: WebLlmError) -> LlamatabError:
         name = self.model.name
         if error.name == "QuotaExceededError":
             return StorageError(f"The storage filled up with {name}. Delete a model and try again.")
@@ -126,7 +132,9 @@ class Plan:
 
 async def plan_load(source: str, n_ctx: int | None) -> Plan:
     """Refuse what cannot run before any large file is fetched."""
-    adapter, here = await device.adapter(), await platform.current()
+    from ...browser import webllm
+
+    adapter, here = await device.adapter(), await current()
     if adapter.missing:
         raise UnsupportedError(f"web-llm needs WebGPU, and {adapter.missing}. {_INSTEAD}")
     if not here.disk.durable:
@@ -188,13 +196,13 @@ def _describe(record: shelf.Record, config: Json, index: Json) -> ModelInfo:
 
 
 async def _read_json(file: CachedFile) -> Json:
-    here = await platform.current()
+    here = await current()
     if (blob := await shelf.read(file)) is not None:
         data = await here.blobs.read(blob, 0, _MAX_JSON_BYTES)
     else:
         try:
             reply = await here.request(file.url, {}, method="GET", limit=_MAX_JSON_BYTES)
-        except platform.Interrupted as error:
+        except Interrupted as error:
             raise StorageError(
                 f"Cannot reach {file.url} ({error}). Check the connection, and that the host "
                 "allows requests from this page (CORS)."

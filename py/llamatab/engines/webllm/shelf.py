@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+from ...environment import current, here
 from ...errors import FormatError, ModelError
-from ...store import platform
 
 if TYPE_CHECKING:
     from ...browser.webllm_cache import Scope
-    from ...history.database import Database
+    from ...platform.database import Database
 
 FORMAT = 1
 _MODELS = "model/"
@@ -118,7 +118,7 @@ async def discard(files: list[CachedFile]) -> None:
 
 
 async def _records() -> list[Record]:
-    if not (await platform.current()).disk.durable:
+    if not (await current()).disk.durable:
         return []
     async with _database() as database:
         [texts] = await database.read(_MODELS)
@@ -127,9 +127,7 @@ async def _records() -> list[Record]:
 
 @asynccontextmanager
 async def _database() -> AsyncIterator[Database]:
-    from ...browser.indexeddb import IndexedDatabase
-
-    database = await IndexedDatabase.open("web-llm")
+    database = await here().open_database("web-llm")
     try:
         yield database
     finally:

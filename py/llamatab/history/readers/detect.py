@@ -10,10 +10,10 @@ from typing import IO
 from ...conversation import Conversation
 from ...conversation.message import Json
 from ...errors import FormatError
+from ...formats.scanner import Record, Report, Scanner
 from . import chatgpt, linear, llamacpp, native
 from .draft import Draft
 from .native import Setting
-from .scanner import Record, Report, Scanner
 
 MAX_JSON_BYTES = 2_000_000_000
 KNOWN = "llamatab, OpenAI, ShareGPT, ChatGPT or llama.cpp's web UI"

@@ -7,8 +7,8 @@ from functools import partial
 from ...conversation import Conversation, Message
 from ...conversation.message import Json, Role, split_parts
 from ...errors import FormatError, OptionError
+from ...formats import nesting
 from ..records import field, tool_call
-from . import nesting
 from .draft import Draft
 
 _ROLES: dict[str, Role] = {

@@ -7,8 +7,8 @@ from functools import partial
 from ...conversation import Attachment, Conversation, Message
 from ...conversation.message import Json, split_parts
 from ...errors import FormatError
+from ...formats import nesting
 from ..records import as_object, field, seconds
-from . import nesting
 from .draft import Draft
 from .linear import openai
 

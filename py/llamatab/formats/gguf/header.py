@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from llamatab.errors import ModelError
-from llamatab.store.ggml_types import TENSOR_TYPES
+from llamatab.formats.gguf.ggml_types import TENSOR_TYPES
 
 MAGIC = b"GGUF"
 DEFAULT_ALIGNMENT = 32

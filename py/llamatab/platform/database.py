@@ -1,4 +1,4 @@
-"""What the history needs of a database, and one that lives in memory."""
+"""A database of text records, and one that lives in memory."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Protocol

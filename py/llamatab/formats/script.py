@@ -1,4 +1,4 @@
-"""Reads the PEP 723 header of a script. This module does not import NumPy."""
+"""Reads the PEP 723 header of a script."""
 
 import re
 from typing import NamedTuple

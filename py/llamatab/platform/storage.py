@@ -1,16 +1,13 @@
-"""What the store needs from a browser. `llamatab.browser` implements it."""
+"""What the model store works with: a disk, Blobs, records and locks."""
 
-import asyncio
-import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-from llamatab.errors import StorageError, UnsupportedError
-
-if TYPE_CHECKING:
-    from llamatab.history.database import Database
+from ..errors import StorageError
+from .database import Database
+from .http import Reply, Request
 
 Blob = Any
 """A JavaScript Blob or File. Its bytes stay outside the Python heap."""
@@ -18,19 +15,8 @@ Blob = Any
 OnSize = Callable[[int], object]
 
 
-class Interrupted(StorageError):
-    """A transfer broke off, and another try may work."""
-
-
 class DiskFull(StorageError):
     """A write ran into the quota."""
-
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    headers: Mapping[str, str]  # lower-case names; across origins, only the exposed ones
-    start: bytes  # the body, or its first bytes
 
 
 @dataclass(frozen=True)
@@ -100,12 +86,6 @@ class Blobs(Protocol):
         """The Blobs in a Blob, a FileList or a sequence. None for anything else."""
 
 
-class Request(Protocol):
-    async def __call__(
-        self, url: str, headers: Mapping[str, str], *, method: str, limit: int
-    ) -> Reply: ...
-
-
 class Locks(Protocol):
     """Locks shared by all tabs of the site. A tab that closes gives its own back."""
 
@@ -118,29 +98,9 @@ class Locks(Protocol):
 class Platform:
     disk: Disk
     blobs: Blobs
-    database: "Database"
+    database: Database
     locks: Locks
     request: Request
     site_url: str
     site_config: Callable[[], Awaitable[dict[str, Any]]]
     device_memory: int | None
-
-
-_opening: "asyncio.Future[Platform] | None" = None
-
-
-async def current() -> Platform:
-    """This browser's platform, opened on first use."""
-    global _opening
-    if _opening is None or (_opening.done() and _opening.exception()):
-        _opening = asyncio.ensure_future(_open())
-    return _opening.result() if _opening.done() else await asyncio.shield(_opening)
-
-
-async def _open() -> Platform:
-    if sys.platform != "emscripten":
-        raise UnsupportedError("The model store needs a browser. Run this under Pyodide.")
-    else:
-        from llamatab.browser.opfs import open_platform
-
-        return await open_platform()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from llamatab.errors import ModelError
-from llamatab.store.header import MAGIC, Header, Tensor, aligned
+from llamatab.formats.gguf.header import MAGIC, Header, Tensor, aligned
 
 _SHARD_NAME = re.compile(r"(.*)-(\d{5})-of-(\d{5})(\.gguf)", re.IGNORECASE)
 MAX_SHARDS = 1000

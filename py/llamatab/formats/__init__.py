@@ -1,0 +1,1 @@
+"""Parsers and writers of text and files. Nothing here does I/O of its own."""

@@ -1,0 +1,1 @@
+"""The platform on CPython. It reaches servers, and runs no model itself."""

@@ -1,0 +1,31 @@
+"""Implements `platform.environment.Environment`."""
+
+from typing import NoReturn
+
+from ..errors import StorageError, UnsupportedError
+from .http import send
+
+__all__ = ["open_database", "open_platform", "origin", "require", "require_browser", "send"]
+
+
+def origin() -> None:
+    return None
+
+
+def require_browser(what: str) -> NoReturn:
+    raise UnsupportedError(
+        f"{what} needs a browser. Run this code under Pyodide, or serve the model with "
+        'llama-server and load "server:http://127.0.0.1:8080".'
+    )
+
+
+async def require(*packages: str) -> None:
+    """They are the wheel's dependencies, so pip has installed them."""
+
+
+async def open_database(name: str) -> NoReturn:
+    raise StorageError("Outside a browser, nothing is stored.")
+
+
+async def open_platform() -> NoReturn:
+    require_browser("The model store")
