@@ -24,7 +24,7 @@ async def require(*packages: str) -> None:
 
 
 async def open_database(name: str) -> NoReturn:
-    raise StorageError("Outside a browser, nothing is stored.")
+    raise StorageError("Outside a browser, records are kept in memory only.")
 
 
 async def open_platform() -> NoReturn:
