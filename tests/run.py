@@ -10,6 +10,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 from llamatab.site.runtime.assemble import shared_files
@@ -23,6 +24,7 @@ CHECKS = {
     "ruff check": [*PYTHON, "ruff", "check"],
     "ruff format": [*PYTHON, "ruff", "format", "--check"],
     "mypy": [*PYTHON, "mypy"],
+    "layers": [shutil.which("lint-imports", path=sysconfig.get_path("scripts")), "--no-cache"],
     "biome": [*NPX, "biome", "check", "--error-on-warnings"],
     "tsc": [*NPX, "tsc"],
 }
