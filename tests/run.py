@@ -13,10 +13,10 @@ import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
-from llamatab.site.runtime.assemble import shared_files
-from llamatab.site.runtime.checkout import ROOT
 from tests.support import tools
 from tests.support.models import model_path
+from toolchain.assemble import shared_files
+from toolchain.checkout import ROOT
 
 PYTHON = [sys.executable, "-m"]
 NPX = [shutil.which("npx") or "npx", "--no-install"]

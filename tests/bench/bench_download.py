@@ -3,7 +3,7 @@
 import functools
 from statistics import median
 
-from llamatab.site.pack import pack
+from llamatab.site.models.pack import pack
 from tests.bench.rows import Row
 from tests.support.model_server import ModelServer
 from tests.support.models import model_path

@@ -1,6 +1,6 @@
 """Decode speed with a NumPy processor and with the token view's recording, beside neither."""
 
-from llamatab.site.sources import STARTER
+from llamatab.site.models.sources import STARTER
 from tests.bench.rows import Row
 from tests.support.browser import MODEL
 from tests.support.models import model_path

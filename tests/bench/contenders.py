@@ -3,8 +3,8 @@
 import itertools
 from pathlib import Path
 
-from llamatab.site.runtime.checkout import NODE_MODULES
 from tests.support.browser import Harness
+from toolchain.checkout import NODE_MODULES
 
 PROSE = Path(__file__).with_name("prose.txt").read_text("utf-8")
 CONTEXT = 2304

@@ -6,7 +6,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from llamatab.site import convert
+from llamatab.site.models import convert
 from tests.support.models import tensor_shapes, tokenizer_path, write_tokenizer
 from tests.support.weights import random_weights
 

@@ -10,9 +10,9 @@ import textwrap
 
 import pytest
 
-from llamatab.site.runtime.checkout import ROOT
-from llamatab.site.sources import STARTER
+from llamatab.site.models.sources import STARTER
 from tests.support.browser import MODEL, shared_model
+from toolchain.checkout import ROOT
 
 TEXT_TOKENS, STRUCTURED_TOKENS = 8, 64
 _BLOCK = re.compile(r"^( *)```python( notest)?\n(.*?)^\1```", re.DOTALL | re.MULTILINE)

@@ -9,9 +9,9 @@ import zipfile
 
 import pytest
 
-from llamatab.site.runtime.checkout import ROOT
 from tests.support.browser import MODEL, shared_model
 from tests.support.models import model_path, tokenizer_path
+from toolchain.checkout import ROOT
 
 SCRIPTS = "venv/Scripts" if os.name == "nt" else "venv/bin"
 CAP = 25 * 2**20
@@ -84,7 +84,7 @@ async def original_output(prompt):
 def test_the_wheel_has_the_runtime_and_not_its_builder(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert "llamatab/site/web/runtime/wllama/wllama.wasm" in names
-    assert not [name for name in names if name.startswith(("llamatab/site/runtime/", "app/"))]
+    assert not [name for name in names if name.startswith(("toolchain/", "wasm/", "app/"))]
 
 
 def test_no_file_is_over_the_cap_though_a_tensor_is(publisher):

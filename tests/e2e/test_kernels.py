@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 
-from llamatab.site.runtime.assemble import shared_files
-from llamatab.site.runtime.checkout import NODE_MODULES
 from tests.support.hosting import Host
 from tests.support.weights import random_weights
+from toolchain.assemble import shared_files
+from toolchain.checkout import NODE_MODULES
 from wasm.kernel_symbols import WEIGHT_TYPES
 from wasm.prepare import prepare
 

@@ -5,7 +5,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from llamatab.site.pack import pack
+from llamatab.site.models.pack import pack
 from tests.support.chat_page import SLOW_MS, app, app_tab
 from tests.support.gguf_files import write_gguf
 from tests.support.models import tiny_model

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from llamatab.site.pack import pack
+from llamatab.site.models.pack import pack
 from tests.support.browser import Harness
 from tests.support.gguf_files import write_gguf
 from tests.support.store_tab import StoreTab, files, sums, tab

@@ -4,7 +4,7 @@
 
 import pytest
 
-from llamatab.site.pack import pack
+from llamatab.site.models.pack import pack
 from tests.support.gguf_files import write_gguf
 from tests.support.store_tab import files, sums, tab
 

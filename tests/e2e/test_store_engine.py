@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from llamatab.site.pack import pack
+from llamatab.site.models.pack import pack
 from tests.support.browser import Harness
 from tests.support.gguf_files import tensor_bytes, widen, write_gguf
 from tests.support.models import tiny_model

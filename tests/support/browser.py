@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from llamatab.site.runtime import python
-from llamatab.site.runtime.checkout import ROOT, pins
 from tests.support.in_tab import MODEL, close_shared_models, shared_model
+from toolchain import python
+from toolchain.checkout import ROOT, pins
 
 __all__ = ["MODEL", "Harness", "close_shared_models", "in_browser", "shared_model"]
 

@@ -9,7 +9,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from llamatab.site.runtime.checkout import ROOT
+from toolchain.checkout import ROOT
 
 SLOW_MS = 60_000  # for whatever waits on Python's boot or on the model
 _AXE = ROOT / "node_modules/axe-core/axe.min.js"

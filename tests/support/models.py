@@ -9,8 +9,9 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from llamatab.site import convert
-from llamatab.site.sources import STARTER, cache_dir, hub_file, obtain
+from llamatab.site.cache import cache_dir
+from llamatab.site.models import convert
+from llamatab.site.models.sources import STARTER, hub_file, obtain
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 Q8_0 = "smollm2-135m-instruct-q8_0"

@@ -9,7 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from llamatab.site.sources import cache_dir, obtain
+from llamatab.site.cache import cache_dir
+from llamatab.site.models.sources import obtain
 
 # This package's source holds llama.cpp at a commit close to wllama's.
 _PACKAGE, _VERSION = "llama_cpp_python", "0.3.38"

@@ -3,7 +3,7 @@
 import gguf
 import numpy as np
 
-from llamatab.site import convert
+from llamatab.site.models import convert
 from tests.support.models import tiny_model
 from tests.support.task_models import cached, describe_vision
 

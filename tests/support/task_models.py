@@ -8,8 +8,9 @@ from pathlib import Path
 
 import gguf
 
-from llamatab.site import convert
-from llamatab.site.sources import cache_dir, hub_file
+from llamatab.site.cache import cache_dir
+from llamatab.site.models import convert
+from llamatab.site.models.sources import hub_file
 
 _BERT_HEADS = {"pooler.dense": "cls", "classifier": "cls.output"}
 _VISION_NAMES = {

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from llamatab.site.sources import cache_dir
+from llamatab.site.cache import cache_dir
 from llamatab.site.testing import find_chromium
 
 _NATIVE = cache_dir() / "native"

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from llamatab import ModelError
-from llamatab.site import convert
-from llamatab.site.sources import STARTER, obtain
+from llamatab.site.models import convert
+from llamatab.site.models.sources import STARTER, obtain
 from tests.support.models import write_tokenizer
 
 WIDTH, N_VOCAB = 32, 300

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llamatab.site.runtime.assemble import shared_files
-from llamatab.site.runtime.checkout import NODE_MODULES
+from toolchain.assemble import shared_files
+from toolchain.checkout import NODE_MODULES
 from wasm import binary, kernel_symbols
 from wasm.binary import Reader, RelinkError, Section, sized, unsigned, vector
 from wasm.prepare import package_files, patch_glue, prepare

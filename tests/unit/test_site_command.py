@@ -17,9 +17,9 @@ from llamatab.site.cache import cached, files_under
 from llamatab.site.cli import main
 from llamatab.site.config import SiteConfig, parse_size
 from llamatab.site.folder import RECORD
-from llamatab.site.runtime.checkout import ROOT
-from llamatab.site.sources import STARTER
+from llamatab.site.models.sources import STARTER
 from tests.support.models import tiny_model
+from toolchain.checkout import ROOT
 
 FORMATS = ROOT / "tests/formats"
 

@@ -13,7 +13,7 @@ from llamatab.errors import ModelError
 from llamatab.formats.gguf import header as parser
 from llamatab.formats.gguf.ggml_types import FILE_TYPES, TENSOR_TYPES
 from llamatab.formats.gguf.header import Array, read_header
-from llamatab.site.pack import read_file_header
+from llamatab.site.models.pack import read_file_header
 from llamatab.store.info import ModelInfo, describe
 from tests.support.gguf_files import write_gguf
 from tests.support.models import Q4_0, model_path, tiny_model

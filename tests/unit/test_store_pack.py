@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from llamatab.errors import FormatError, ModelError, OptionError
 from llamatab.formats.gguf import shards
-from llamatab.site.pack import pack, read_file_header
+from llamatab.site.models.pack import pack, read_file_header
 from llamatab.store.records import Record
 from llamatab.store.resolve import parse_manifest
 from tests.support.gguf_files import tensor_bytes, write_gguf

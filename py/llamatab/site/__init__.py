@@ -1,1 +1,1 @@
-"""What runs on the host: the command line, the site builder, the server and model packing."""
+"""What runs on the host: the command line, the site builder and the server."""

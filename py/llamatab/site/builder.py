@@ -12,25 +12,17 @@ from urllib.parse import quote, unquote
 from llamatab.errors import OptionError
 from llamatab.formats.gguf import shards
 from llamatab.formats.sources import source_kind
-from llamatab.site import folder, pack, release
-from llamatab.site.cache import cached, digest, files_under
+from llamatab.site import folder, release
+from llamatab.site.cache import cache_dir, cached, digest, files_under
 from llamatab.site.config import SiteConfig, checked_settings, read_text
+from llamatab.site.models import pack
+from llamatab.site.models.sources import STARTER, obtain
 from llamatab.site.release import Files
+from llamatab.site.runtime import LICENSES, shared_files
 from llamatab.site.server import ISOLATION_HEADERS
-from llamatab.site.sources import STARTER, cache_dir, obtain
 
-LICENSES = "THIRD-PARTY-LICENSES.txt"
 # Under its template's own prompt, the starter often greets or apologises instead of answering.
 _STARTER_SYSTEM = "You are a helpful assistant."
-_FINISHED_RUNTIME = Path(__file__).with_name("web")
-
-
-def _shared_files() -> Files:
-    if _FINISHED_RUNTIME.is_dir():
-        return dict(files_under(_FINISHED_RUNTIME))
-    from llamatab.site.runtime.assemble import shared_files  # only a checkout has it
-
-    return dict(shared_files())
 
 
 def _packed(gguf: Path, projector: Path | None, max_file_size: int | None) -> Path:
@@ -110,7 +102,7 @@ def site_files(config: SiteConfig) -> Files:
     bundled, model_files, model_licenses = _bundle(config)
     _refuse_twins("models", bundled + links)
 
-    files = _shared_files()
+    files: Files = dict(shared_files())
     title = html.escape(config.title).encode()
     files["index.html"] = release.content(files["index.html"]).replace(
         b">llamatab<", b">" + title + b"<"

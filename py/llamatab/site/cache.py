@@ -8,7 +8,14 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from platformdirs import user_cache_dir
+
 _STALE_SECONDS = 3600
+
+
+def cache_dir() -> Path:
+    """`LLAMATAB_CACHE`, or llamatab's folder in the user's cache."""
+    return Path(os.environ.get("LLAMATAB_CACHE") or user_cache_dir("llamatab", appauthor=False))
 
 
 def digest(parts: Iterable[Path | bytes | str]) -> str:

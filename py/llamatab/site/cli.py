@@ -12,9 +12,9 @@ from llamatab.errors import LlamatabError, OptionError
 from llamatab.formats.sizes import format_size
 from llamatab.site import release
 from llamatab.site.builder import build_site
+from llamatab.site.cache import cache_dir
 from llamatab.site.config import SiteConfig, parse_size, read_config
 from llamatab.site.server import SiteServer
-from llamatab.site.sources import cache_dir
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,5 +1,8 @@
 """Puts the finished runtime into wheels and sdists, so that using them needs no npm or compiler."""
 
+import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,9 +17,13 @@ class RuntimeHook(BuildHookInterface[Any]):
         # An editable install builds from its checkout, and an unpacked sdist has the files.
         if version == "editable" or (sources / target).is_dir():
             return
-        sys.path.insert(0, str(sources))
-        from llamatab.site.runtime.assemble import shared_files
-
+        # pip's isolated builds find their requirements through the inherited PYTHONPATH.
+        paths = os.pathsep.join(filter(None, [str(sources), os.environ.get("PYTHONPATH")]))
+        listed = subprocess.check_output(
+            [sys.executable, "-m", "toolchain"],
+            cwd=self.root,
+            env=os.environ | {"PYTHONPATH": paths},
+        )
         prefix = target if self.target_name == "wheel" else f"py/{target}"
-        for name, path in shared_files().items():
-            build_data["force_include"][str(path)] = f"{prefix}/{name}"
+        for name, path in json.loads(listed).items():
+            build_data["force_include"][path] = f"{prefix}/{name}"

@@ -1,8 +1,5 @@
 """The browser's Python: Pyodide, the wheels that load on first need, and our own code."""
 
-import base64
-import email
-import hashlib
 import json
 import re
 import shutil
@@ -11,14 +8,17 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from wheel.wheelfile import WheelFile
+
 from llamatab.site.cache import files_under
-from llamatab.site.runtime import bytecode
-from llamatab.site.runtime.bytecode import Archive, read_zip, write_zip
-from llamatab.site.runtime.checkout import NODE_MODULES, ROOT, pins, project, run, step
+from toolchain import bytecode
+from toolchain.bytecode import Archive, read_zip, write_zip
+from toolchain.checkout import NODE_MODULES, ROOT, pins, project, run, step
 
 _PYODIDE = NODE_MODULES / "pyodide"
 _STOCK_LOCK = _PYODIDE / "pyodide-lock.json"
 _TOOLS = [_STOCK_LOCK, bytecode.COMPILER, Path(bytecode.__file__)]
+_BUNDLED = ("browser", "browser-only")
 # Test suites, type stubs and what only a C or Fortran compiler would read.
 _UNUSED = re.compile(r"/(tests|f2py|_pyinstaller|include|_examples)/|\.(pyi|pxd|a)$")
 
@@ -32,6 +32,10 @@ def _python_version() -> str:
     return _platform()["python"].rpartition(".")[0]
 
 
+def _wheel_platform() -> str:
+    return f"pyemscripten_{_platform()['abi_version']}"
+
+
 def _stdlib() -> Path:
     def build(out: Path) -> None:
         stock = _PYODIDE / "python_stdlib.zip"
@@ -42,61 +46,63 @@ def _stdlib() -> Path:
     return step("stdlib", _TOOLS, build, "Compiling the standard library") / "python_stdlib.zip"
 
 
+def _downloaded(name: str, requirements: list[str]) -> list[Path]:
+    def build(out: Path) -> None:
+        run(
+            sys.executable,
+            *("-m", "pip", "download", "--no-deps", "--only-binary=:all:"),
+            f"--platform={_wheel_platform()}_wasm32",
+            f"--python-version={_python_version()}",
+            f"--dest={out}",
+            *requirements,
+        )
+
+    doing = f"Fetching {', '.join(requirements)}"
+    return sorted(step(f"{name}-fetched", [_STOCK_LOCK, *requirements], build, doing).iterdir())
+
+
 def wheels(name: str, requirements: list[str]) -> list[Path]:
     """These pinned wheels as built for Pyodide, compiled and without their unused parts."""
 
     def build(out: Path) -> None:
-        version = _python_version()
-        with tempfile.TemporaryDirectory() as downloads:
-            run(
-                sys.executable,
-                *("-m", "pip", "download", "--no-deps", "--only-binary=:all:"),
-                f"--platform=pyemscripten_{_platform()['abi_version']}_wasm32",
-                f"--python-version={version}",
-                f"--dest={downloads}",
-                *requirements,
-            )
-            contents = {path.name: read_zip(path) for path in Path(downloads).iterdir()}
+        contents = {path.name: read_zip(path) for path in _downloaded(name, requirements)}
         kept = {
             path: data
             for files in contents.values()
             for path, data in files.items()
             if not _UNUSED.search(path) or ".dist-info/" in path
         }
-        shown = f"/lib/python{version}/site-packages"
+        shown = f"/lib/python{_python_version()}/site-packages"
         compiled = bytecode.without_sources(kept, shown_under=shown, stdlib=_stdlib())
         for wheel, files in contents.items():
             names = {f"{path}c" if path.endswith(".py") else path for path in files}
             write_zip(out / wheel, {path: compiled[path] for path in names & compiled.keys()})
 
     inputs: list[Path | str] = [*_TOOLS, _UNUSED.pattern, *requirements]
-    return sorted(step(name, inputs, build, f"Fetching {', '.join(requirements)}").iterdir())
+    return sorted(step(name, inputs, build, "Compiling wheels").iterdir())
 
 
-def _canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+def _lock(folder: Path) -> dict[str, Any]:
+    """The lock file of the bundled wheels in `folder`. Raises if one lacks a dependency."""
+    from pyodide_lock import PyodideLockSpec, utils  # slow to import
 
-
-def _lock_entry(wheel: Path) -> dict[str, Any]:
-    files = read_zip(wheel)
-    metadata = email.message_from_bytes(
-        next(data for name, data in files.items() if name.endswith(".dist-info/METADATA"))
-    )
-    unconditional = [line for line in metadata.get_all("Requires-Dist", []) if ";" not in line]
-    return {
-        "name": _canonical(metadata["Name"]),
-        "version": metadata["Version"],
-        "file_name": wheel.name,
-        "install_dir": "site",
-        "package_type": "package",
-        "sha256": hashlib.sha256(wheel.read_bytes()).hexdigest(),
-        "imports": sorted({name.partition("/")[0] for name in files if name.endswith(".pyc")}),
-        "depends": [_canonical(re.split(r"[^\w.-]", line)[0]) for line in unconditional],
-    }
+    info = _platform()
+    empty = PyodideLockSpec.model_validate({"info": {"version": ""} | info, "packages": {}})
+    with tempfile.TemporaryDirectory() as scratch:
+        # pyodide-lock finds imports in sources, and knows only the older platform tag.
+        originals = [
+            shutil.copyfile(w, Path(scratch, w.name.replace(_wheel_platform(), info["platform"])))
+            for w in _downloaded("wheels", pins(*_BUNDLED))
+        ]
+        packages = utils.add_wheels_to_spec(empty, originals).packages
+    for package in packages.values():
+        package.file_name = package.file_name.replace(info["platform"], _wheel_platform())
+        utils.update_package_sha256(package, folder / package.file_name)
+    return {"info": info, "packages": {name: p.model_dump() for name, p in packages.items()}}
 
 
 def bundled_wheels() -> list[Path]:
-    return wheels("wheels", pins("browser", "browser-only"))
+    return wheels("wheels", pins(*_BUNDLED))
 
 
 def pyodide() -> Path:
@@ -107,9 +113,7 @@ def pyodide() -> Path:
         core = ["pyodide.mjs", "pyodide.js", "pyodide.asm.mjs", "pyodide.asm.wasm"]
         for path in [*(_PYODIDE / name for name in core), _stdlib(), *packages]:
             shutil.copyfile(path, out / path.name)
-        entries = {entry["name"]: entry for entry in map(_lock_entry, packages)}
-        lock = {"info": _platform(), "packages": entries}
-        (out / _STOCK_LOCK.name).write_text(json.dumps(lock, indent=1))
+        (out / _STOCK_LOCK.name).write_text(json.dumps(_lock(out), indent=1))
 
     inputs: list[Path | str] = [Path(__file__), packages[0].parent.name]
     return step("pyodide", inputs, build, "Bundling Pyodide")
@@ -125,12 +129,11 @@ def _write_library_wheel(out: Path, library: Archive) -> None:
         f"{info}/WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/licenses/LICENSE": (ROOT / "LICENSE").read_bytes(),
     }
-    record = ""
-    for name, data in sorted(files.items()):
-        sha256 = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
-        record += f"{name},sha256={sha256},{len(data)}\n"
-    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
-    write_zip(out / f"llamatab-{version}-py3-none-any.whl", files)
+    path = out / f"llamatab-{version}-py3-none-any.whl"
+    with WheelFile(path, "w") as wheel:
+        for name, data in sorted(files.items()):
+            wheel.writestr(name, data)
+    write_zip(path, read_zip(path))  # without the time of this build
 
 
 def own_code() -> Path:

@@ -19,12 +19,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from ..errors import ModelError
-from ..formats.gguf.header import check_magic
-from ..formats.gguf.shards import siblings
-from ..formats.sizes import format_size
-from ..store import hub
-from ..store.web import HUB_URL
+from llamatab.errors import ModelError
+from llamatab.formats.gguf.header import check_magic
+from llamatab.formats.gguf.shards import siblings
+from llamatab.formats.sizes import format_size
+from llamatab.site.cache import cache_dir
+from llamatab.store import hub
+from llamatab.store.web import HUB_URL
 
 STARTER = "smollm2-360m-instruct-q8_0"
 _STARTER_REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -46,14 +47,6 @@ class _Listing:
     """Each path, with its SHA-256 where the hub gives one."""
     sizes: dict[str, int]
     license: str | None
-
-
-def cache_dir() -> Path:
-    """`LLAMATAB_CACHE`, or llamatab's folder in the user's cache."""
-    if chosen := os.environ.get("LLAMATAB_CACHE"):
-        return Path(chosen)
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-    return Path(base or Path.home() / ".cache") / "llamatab"
 
 
 def obtain(source: str | Path) -> Path:

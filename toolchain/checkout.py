@@ -11,7 +11,7 @@ from typing import Any
 from llamatab.errors import LlamatabError
 from llamatab.site.cache import cached, digest
 
-ROOT = Path(__file__).resolve().parents[4]
+ROOT = Path(__file__).resolve().parents[1]
 NODE_MODULES = ROOT / "node_modules"
 NPM_LOCK = ROOT / "package-lock.json"
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from llamatab.site.runtime import python
-from llamatab.site.runtime.bytecode import read_zip
-from llamatab.site.runtime.checkout import NPM_LOCK, ROOT, step
+from toolchain import python
+from toolchain.bytecode import read_zip
+from toolchain.checkout import NPM_LOCK, ROOT, step
 
 _COMPILED_IN = Path(__file__).with_name("compiled-in.txt")
 _NOTICE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)

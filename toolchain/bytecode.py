@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 from llamatab.errors import LlamatabError
-from llamatab.site.runtime.checkout import run
+from toolchain.checkout import run
 
 COMPILER = Path(__file__).with_name("compile.mjs")
 

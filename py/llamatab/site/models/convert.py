@@ -13,7 +13,7 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import ModelError
+from llamatab.errors import ModelError
 
 Json = dict[str, Any]
 Floats = NDArray[np.float32]

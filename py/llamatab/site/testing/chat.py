@@ -1,8 +1,6 @@
-"""Helpers for testing a site with Playwright's synchronous API."""
+"""A site's chat, driven as a visitor would use it."""
 
 import contextlib
-import os
-import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -13,25 +11,7 @@ from playwright.sync_api import Page, sync_playwright
 
 from llamatab.errors import LlamatabError
 from llamatab.site.server import SiteServer
-
-_QUIET = [
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-def find_chromium() -> str | None:
-    """`LLAMATAB_CHROMIUM`, or a Chromium on PATH. None leaves the choice to Playwright."""
-    names = ("chromium", "chromium-browser", "google-chrome")
-    return os.environ.get("LLAMATAB_CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
-
-
-def launch_options(*args: str) -> dict[str, Any]:
-    """Keywords for `chromium.launch` and `launch_persistent_context`, with more flags if given."""
-    return {"executable_path": find_chromium(), "args": [*_QUIET, *args]}
+from llamatab.site.testing.chromium import launch_options
 
 
 class Chat:

@@ -1,14 +1,12 @@
 """Gathers the page, Pyodide, the engines and the licences that make up every site."""
 
-import importlib
 import shutil
-import sys
 from pathlib import Path
 
-from llamatab.site.builder import LICENSES
 from llamatab.site.cache import files_under
-from llamatab.site.runtime import python
-from llamatab.site.runtime.checkout import (
+from llamatab.site.runtime import LICENSES
+from toolchain import python
+from toolchain.checkout import (
     NODE_MODULES,
     NPM_LOCK,
     ROOT,
@@ -16,7 +14,8 @@ from llamatab.site.runtime.checkout import (
     run,
     step,
 )
-from llamatab.site.runtime.licenses import licenses
+from toolchain.licenses import licenses
+from wasm.prepare import prepare
 
 
 def _vendor() -> Path:
@@ -31,10 +30,6 @@ def _vendor() -> Path:
 
 def _engine(name: str) -> Path:
     def build(out: Path) -> None:
-        # wasm/ belongs to the checkout, not to the installed package.
-        if str(ROOT) not in sys.path:
-            sys.path.append(str(ROOT))
-        prepare = importlib.import_module("wasm.prepare").prepare
         prepare(NODE_MODULES / "@wllama" / name, out, compat=name == "wllama-compat")
 
     inputs = [NPM_LOCK, *files_under(ROOT / "wasm").values()]

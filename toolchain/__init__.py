@@ -1,0 +1,1 @@
+"""Builds the files that every site shares. It needs a checkout, npm and pip."""
