@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 HEADER = b"\0asm\x01\0\0\0"
+PAGE = 1 << 16
+# The most that WebAssembly's JavaScript interface allows, by the width of an address.
+LARGEST_MEMORY = {32: 4 << 30, 64: 16 << 30}
 
 
 class RelinkError(Exception):

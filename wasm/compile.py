@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from wasm.binary import Reader, read_sections
+from wasm.binary import LARGEST_MEMORY, Reader, read_sections
 
 _SOURCES = Path(__file__).parent / "kernels"
 
@@ -22,7 +22,7 @@ _COMPILE = (
     "-mcpu=generic+simd128+relaxed_simd+atomics+bulk_memory+mutable_globals+fp16",
 )
 # A shared library: its data goes wherever the loader says, and it uses the caller's stack.
-_LINK = ("--experimental-pic", "-shared", "--shared-memory", f"--max-memory={4 << 30}")
+_LINK = ("--experimental-pic", "-shared", "--shared-memory")
 
 
 class CompileError(Exception):
@@ -39,7 +39,8 @@ def compile_kernels(*, is64: bool, defines: Sequence[str] = ()) -> bytes:
             return f"{source.stem}.o"
 
         objects = threads.map(compile_one, sorted(_SOURCES.glob("*.c")))
-        _zig(folder, "wasm-ld", f"-m{machine}", *_LINK, *objects, "-o", "kernels.wasm")
+        memory = f"--max-memory={LARGEST_MEMORY[64 if is64 else 32]}"
+        _zig(folder, "wasm-ld", f"-m{machine}", *_LINK, memory, *objects, "-o", "kernels.wasm")
         return (Path(folder) / "kernels.wasm").read_bytes()
 
 

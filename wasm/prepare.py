@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wasm import kernel_symbols, sampling_symbols
-from wasm.binary import RelinkError
+from wasm.binary import LARGEST_MEMORY, PAGE, RelinkError
 from wasm.compile import compile_kernels, memory_needs
 from wasm.relink import Relinker
 
@@ -18,6 +18,13 @@ _GLUE_CALLS = {
     'Module["onRuntimeInitialized"]?.();': "llamatabPlugin.start();",
     'cmd:"run",': "llamatab:llamatabPlugin.invitation(),",
     "establishStackSpace(msgData.pthread_ptr);": "llamatabPlugin.join(msgData.llamatab);",
+}
+# Text in the main build's glue -> what lifts its limit of 4 GiB. wllama's worker hands the glue a
+# memory with that same limit, so the glue must make its own.
+_LARGE_HEAP = {
+    'if(Module["wasmMemory"])': "if(false)",
+    "maximum:65536n": f"maximum:{LARGEST_MEMORY[64] // PAGE}n",
+    "getHeapMax=()=>4294967296": f"getHeapMax=()=>{LARGEST_MEMORY[64]}",
 }
 
 
@@ -36,6 +43,7 @@ def prepare(package_dir: Path, out_dir: Path, *, compat: bool, defines: Sequence
     """
     engine, glue = package_files(package_dir, compat=compat)
     relinker = Relinker(engine.read_bytes())
+    relinker.allow_largest_memory()
     relinker.export_table(_PREFIX + "table")
     relinker.export_stack_pointer(_PREFIX + "stackPointer")
     exported = [*kernel_symbols.EXPORTED.items(), *sampling_symbols.EXPORTED.items()]
@@ -59,20 +67,21 @@ def prepare(package_dir: Path, out_dir: Path, *, compat: bool, defines: Sequence
         },
     }
     manifest = {"prefix": _PREFIX, "is64": relinker.is64, "hooks": hooks, "kernels": kernels}
-    script = _prelude(manifest) + patch_glue(glue.read_text(encoding="utf-8"))
+    script = _prelude(manifest) + patch_glue(glue.read_text(encoding="utf-8"), is64=relinker.is64)
     out_dir.mkdir(parents=True, exist_ok=True)
     (out_dir / "wllama.wasm").write_bytes(relinker.write())
     (out_dir / "plugin.js").write_text(script, encoding="utf-8")
 
 
-def patch_glue(glue: str) -> str:
-    for anchor, call in _GLUE_CALLS.items():
+def patch_glue(glue: str, *, is64: bool) -> str:
+    changes = {anchor: call + anchor for anchor, call in _GLUE_CALLS.items()}
+    for anchor, changed in (changes | _LARGE_HEAP if is64 else changes).items():
         if (count := glue.count(anchor)) != 1:
             raise RelinkError(
                 f"Expected {anchor} once in wllama's glue; found it {count} times. "
                 "See docs/kernels.md on moving to a new wllama."
             )
-        glue = glue.replace(anchor, call + anchor)
+        glue = glue.replace(anchor, changed)
     return glue
 
 

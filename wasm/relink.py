@@ -20,7 +20,7 @@ _FUNCTION_TYPE, _FUNCREF = b"\x60", b"\x70"
 _LOCAL_GET, _CALL, _CALL_INDIRECT, _END = b"\x20", b"\x10", b"\x11", b"\x0b"
 _I32_CONST, _I64_CONST = b"\x41", b"\x42"
 _FUNCTION_NAMES = 1  # a subsection of the name section
-_LIMITS_64 = 4
+_HAS_MAXIMUM, _LIMITS_64 = 1, 4
 
 
 class Relinker:
@@ -29,7 +29,8 @@ class Relinker:
     def __init__(self, module: bytes) -> None:
         self._sections = binary.read_sections(module)
         self._types = self._read_types()
-        self._imported, self.is64 = self._read_imports()
+        self._imported, self._memory_limits = self._read_imports()
+        self.is64 = bool(self._reader(Section.IMPORT).rest()[self._memory_limits][0] & _LIMITS_64)
         reader = self._reader(Section.FUNCTION)
         self._type_indices = [reader.unsigned() for _ in range(reader.unsigned())]
         reader = self._reader(Section.CODE)
@@ -43,6 +44,7 @@ class Relinker:
         for index, name in self._names.items():
             self._indices[name].append(index)
         self._exports: list[bytes] = []
+        self._changed: dict[int, bytes] = {}
         self._stock_copies: dict[int, int] = {}  # hooked function -> its copy, in slot order
 
     def export(self, alias: str, symbol: Symbol) -> None:
@@ -58,6 +60,15 @@ class Relinker:
         if not reader.unsigned() or reader.take(2) != bytes([_I64 if self.is64 else _I32, 1]):
             raise RelinkError("The module's first global is not a stack pointer.")
         self._export(alias, Kind.GLOBAL, 0)
+
+    def allow_largest_memory(self) -> None:
+        """Lets the imported memory grow as far as a browser allows."""
+        imports = self._reader(Section.IMPORT).rest()
+        at = self._memory_limits
+        flags, initial, _ = Reader(imports[at]).limits()
+        pages = binary.LARGEST_MEMORY[64 if self.is64 else 32] // binary.PAGE
+        limits = bytes([flags | _HAS_MAXIMUM]) + unsigned(initial) + unsigned(pages)
+        self._changed[Section.IMPORT] = imports[: at.start] + limits + imports[at.stop :]
 
     def hook(self, alias: str, symbol: Symbol) -> int:
         """Routes every call, direct or not, through a new table slot, and returns the slot.
@@ -98,11 +109,12 @@ class Relinker:
 
     def write(self) -> bytes:
         size = unsigned(self._first_slot + len(self._stock_copies))
-        limits = bytes([self._table_flags]) + size * (2 if self._table_flags & 1 else 1)
+        limits = bytes([self._table_flags]) + size * (2 if self._table_flags & _HAS_MAXIMUM else 1)
         copies = vector(unsigned(copy) for copy in self._stock_copies.values())
         segment = b"\0" + self._table_index(self._first_slot) + _END + copies
         names = vector(unsigned(i) + sized(name.encode()) for i, name in self._names.items())
         changed: dict[int, bytes] = {
+            **self._changed,
             Section.FUNCTION: vector(map(unsigned, self._type_indices)),
             Section.TABLE: vector([_FUNCREF + limits]),
             Section.EXPORT: binary.extended(self._reader(Section.EXPORT).rest(), self._exports),
@@ -161,10 +173,10 @@ class Relinker:
             types.append((reader.sized(), reader.sized()))
         return types
 
-    def _read_imports(self) -> tuple[int, bool]:
-        """The number of imported functions, and whether the imported memory is 64-bit."""
+    def _read_imports(self) -> tuple[int, slice]:
+        """The number of imported functions, and where the section has the memory's limits."""
         reader = self._reader(Section.IMPORT)
-        functions, is64 = 0, False
+        functions, limits = 0, None
         for _ in range(reader.unsigned()):
             name = f"{reader.sized().decode()}.{reader.sized().decode()}"
             kind = reader.byte()
@@ -172,10 +184,14 @@ class Relinker:
                 reader.unsigned()
                 functions += 1
             elif kind == Kind.MEMORY:
-                is64 = bool(reader.limits()[0] & _LIMITS_64)
+                start = reader.position
+                reader.limits()
+                limits = slice(start, reader.position)
             else:
                 raise RelinkError(f"The import {name} is neither a function nor a memory.")
-        return functions, is64
+        if limits is None:
+            raise RelinkError("The module imports no memory.")
+        return functions, limits
 
     def _read_names(self) -> dict[int, str]:
         for kind, body in self._sections:

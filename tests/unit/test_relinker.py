@@ -139,7 +139,7 @@ def test_only_hooked_functions_change_in_the_pinned_binary(name):
 
 def test_changed_glue_is_refused():
     with pytest.raises(RelinkError, match="once in wllama's glue; found it 0 times"):
-        patch_glue("var Module = {};")
+        patch_glue("var Module = {};", is64=True)
 
 
 def test_a_refused_package_writes_nothing(tmp_path):

@@ -27,23 +27,23 @@ function makeContext(bytes) {
 }
 
 const commands = {
-  start({ folder, is64, config, script }) {
-    const word = is64 ? BigInt : Number;
-    const pages = { initial: word(2048), maximum: word(65536), address: is64 ? "i64" : "i32" };
+  start({ folder, config, script }) {
+    const absolute = (name) => new URL(folder + name, self.location).pathname;
     return new Promise((resolve) => {
       self.llamatabConfig = config;
       self.llamatabEngineReady = (ready) => {
         plugin = ready;
+        // Never touched, so it costs nothing, and every tensor's address then needs over 32 bits.
+        if (plugin.is64 && !plugin.stock.malloc(4n << 30n)) throw new Error("The heap is small.");
         resolve(plugin.report());
       };
       self.Module = {
         noInitialRun: true,
-        locateFile: (name) => folder + name,
-        mainScriptUrlOrBlob: folder + script,
+        locateFile: absolute,
+        mainScriptUrlOrBlob: absolute(script),
         pthreadPoolSize: THREADS - 1,
-        wasmMemory: new WebAssembly.Memory({ ...pages, shared: true }),
       };
-      importScripts(folder + script);
+      importScripts(absolute(script));
     });
   },
 

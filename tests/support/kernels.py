@@ -1,0 +1,134 @@
+"""The engine without a model, which computes single ggml operations for the kernels' tests.
+
+It runs in Chromium. If KERNEL_HOST is set, it runs in that command instead: a Node.js of version
+26 or later, which may stand behind an emulator.
+"""
+
+import base64
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gguf import GGMLQuantizationType as Type
+
+from tests.support.hosting import Host
+from toolchain.assemble import shared_files
+from toolchain.checkout import NODE_MODULES
+from wasm.prepare import prepare
+
+# "strict" is the main build with a trap on any operand that x86 and ARM would treat differently.
+BUILDS = {"main": "wllama", "compat": "wllama-compat", "strict": "strict"}
+
+
+class BareEngine:
+    def __init__(self, send, build, *, script="plugin.js", config=None):
+        """`send` takes a message for bare_engine/worker.js as JSON, and gives the answer."""
+        self._send = send
+        start = {"folder": f"{BUILDS[build]}/", "script": script, "config": config}
+        self.report = self._ask("start", start)
+
+    def _ask(self, *message):
+        return self._send(json.dumps(message))
+
+    def compute(
+        self, operation, tensors, numbers, shape, threads=3, prefer_16_bit=False, ours=True
+    ):
+        """Calls one of the engine's constructors, and computes the tensor that it makes."""
+        request = {"operation": operation, "tensors": tensors, "numbers": numbers}
+        request |= {"count": int(np.prod(shape)), "threads": threads, "prefer16Bit": prefer_16_bit}
+        answer = self._ask("compute", request)
+        assert answer["ours"] == ours
+        return np.frombuffer(base64.b64decode(answer["data"]), np.float32).reshape(shape)
+
+    def multiply(self, kind, weights, columns, **options):
+        """weights[..., rows, stored depth] and columns[..., n, depth] give [..., n, rows]."""
+        tensors = [tensor(weights, kind, depth=columns.shape[-1]), tensor(columns)]
+        shape = (*columns.shape[:-1], weights.shape[-2])
+        return self.compute("ggml_mul_mat", tensors, [], shape, **options)
+
+    def multiply_experts(self, kind, experts, columns, choices):
+        tensors = [tensor(experts, kind, columns.shape[-1]), tensor(columns), tensor(choices)]
+        return self.compute("ggml_mul_mat_id", tensors, [], (*choices.shape, experts.shape[1]))
+
+
+def tensor(array, kind=None, depth=None):
+    """Keeps the array's order in memory, so a transposed view arrives as a permuted tensor."""
+    kind = {"e": Type.F16, "f": Type.F32, "i": Type.I32}[array.dtype.char] if kind is None else kind
+    described = {
+        "type": int(kind),
+        "shape": [depth or array.shape[-1], *array.shape[-2::-1], 1, 1][:4],
+        "data": base64.b64encode(array.ravel("K").tobytes()).decode(),
+    }
+    if not array.flags.c_contiguous:
+        described["strides"] = array.strides[::-1]
+    return described
+
+
+@pytest.fixture(scope="session")
+def bare_site(tmp_path_factory):
+    """A folder with each of the builds."""
+    folder = tmp_path_factory.mktemp("kernels")
+    shutil.copytree(Path(__file__).with_name("bare_engine"), folder, dirs_exist_ok=True)
+    files = shared_files()
+    for name in ("wllama", "wllama-compat"):
+        shutil.copytree(files[f"runtime/{name}/plugin.js"].parent, folder / name)
+    package = NODE_MODULES / "@wllama/wllama"
+    prepare(package, folder / "strict", compat=False, defines=["STRICT_OPERANDS"])
+    return folder
+
+
+@contextlib.contextmanager
+def _in_chromium(chromium, folder):
+    host = Host(folder)
+    try:
+        with chromium.new_page() as page:
+            page.goto(host.url)
+            yield lambda message: page.evaluate("(text) => ask(...JSON.parse(text))", message)
+    finally:
+        host.stop()
+
+
+@contextlib.contextmanager
+def _in_node(command, folder):
+    def send(message):
+        print(message, file=node.stdin, flush=True)
+        answer = json.loads(node.stdout.readline())
+        assert "error" not in answer, answer["error"]
+        return answer["value"]
+
+    line = [*shlex.split(command), "--require", "./node.cjs", "worker.js"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(line, cwd=folder, text=True, **pipes) as node:
+        try:
+            yield send
+        finally:
+            node.kill()
+
+
+@pytest.fixture(scope="session")
+def start_bare_engine(request, bare_site):
+    """`with start_bare_engine(build, script=..., config=...) as engine` gives a `BareEngine`."""
+
+    @contextlib.contextmanager
+    def start(build, **options):
+        if command := os.environ.get("KERNEL_HOST"):
+            host = _in_node(command, bare_site)
+        else:
+            host = _in_chromium(request.getfixturevalue("chromium"), bare_site)
+        with host as send:
+            yield BareEngine(send, build, **options)
+
+    return start
+
+
+@pytest.fixture(scope="module", params=BUILDS)
+def bare_engine(request, start_bare_engine):
+    with start_bare_engine(request.param) as engine:
+        assert engine.report["active"], engine.report["reason"]
+        yield engine
