@@ -108,7 +108,7 @@ class Model:
 
     @property
     def stats(self) -> Stats:
-        return Stats(self._runner.finishes)
+        return self._runner.stats
 
     @property
     def closed(self) -> bool:
@@ -283,7 +283,7 @@ class Model:
             async with aclosing(self._engine.generate(request, hook)) as stream:
                 events = [event async for event in stream]
             self._sequence = sequence
-        self._runner.finishes += [event for event in events if isinstance(event, Finish)]
+        self._runner.stats += Stats.from_finish(next(e for e in events if isinstance(e, Finish)))
         return next(event.tokens[0] for event in events if isinstance(event, Delta))
 
     async def reset(self) -> None:
@@ -307,6 +307,7 @@ class Model:
     ) -> types.EmbeddingResponse:
         """One vector for each text. `model` is only a label for the reply, as in OpenAI's call."""
         self._runner.require("embeddings")
+        check_request({"user": others.pop("user", None)})
         _refuse_others(others, "create_embedding", "encoding_format and normalize")
         if encoding_format not in ("float", "base64"):
             raise OptionError(f'encoding_format is "float" or "base64", not {encoding_format!r}.')

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from . import stats
 from .engines.protocol import Delta, Finish, Json
+from .stats import Stats
 
 
 class Chunker:
@@ -17,7 +17,7 @@ class Chunker:
     def __init__(self, model: str, *, chat: bool, choices: int) -> None:
         self._chat = chat
         self._choices = choices
-        self._finishes: list[Finish] = []
+        self._stats = Stats()
         self._begun = False
         self._offset = 0
         self._head = {
@@ -35,17 +35,14 @@ class Chunker:
 
     def finish(self, finish: Finish) -> Json:
         chunk = self._chunk(Delta(), finish.reason)
-        self._finishes.append(finish)
+        self._stats += Stats.from_finish(finish)
         self._begun, self._offset = False, 0
-        if len(self._finishes) == self._choices:
-            chunk |= {
-                "usage": stats.usage(self._finishes),
-                "timings": stats.timings(self._finishes),
-            }
+        if self._stats.replies == self._choices:
+            chunk |= {"usage": self._stats.usage, "timings": self._stats.timings}
         return chunk
 
     def _chunk(self, delta: Delta, reason: str | None) -> Json:
-        choice: Json = {"index": len(self._finishes), "finish_reason": reason, "logprobs": None}
+        choice: Json = {"index": self._stats.replies, "finish_reason": reason, "logprobs": None}
         choice |= self._chat_fields(delta) if self._chat else self._text_fields(delta)
         return {**self._head, "choices": [choice]}
 
@@ -123,6 +120,8 @@ def join_deltas(deltas: Iterable[Mapping[str, Any]]) -> Json:
             blank = {"id": "", "type": "function", "function": {"name": "", "arguments": ""}}
             call = calls.setdefault(fragment["index"], blank)
             call["id"] = fragment.get("id") or call["id"]
+            if extra := fragment.get("extra_content"):  # Gemini's signature, which it wants back
+                call["extra_content"] = extra
             for name in ("name", "arguments"):
                 call["function"][name] += (fragment.get("function") or {}).get(name) or ""
     message: Json = {"role": "assistant", "content": content if content or not calls else None}

@@ -14,6 +14,7 @@ from .environment import here
 from .errors import EngineError, LlamatabError, OptionError, UnsupportedError
 from .progress import OnProgress, Progress
 from .replies import Chunker
+from .stats import Stats
 
 _SEEDS = 2**32 - 1
 _MEDIA = {"image_url": "images", "input_audio": "audio"}
@@ -48,7 +49,7 @@ class Runner:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.closed = False
-        self.finishes: list[Finish] = []
+        self.stats = Stats()
         self.cancellations = 0
         self._lock = asyncio.Lock()
 
@@ -120,7 +121,7 @@ class Runner:
                         elif on_progress:
                             on_progress(event)
                 finish = finish or Finish(reason="stop", completion_tokens=tokens)
-                self.finishes.append(finish)
+                self.stats += Stats.from_finish(finish)
                 yield chunker.finish(finish)
 
     async def _events(

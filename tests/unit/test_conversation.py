@@ -5,10 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llamatab.conversation import Attachment, Conversation, Message, Stats
-from llamatab.conversation.stats import continued
 from llamatab.engines.protocol import Finish
 from llamatab.errors import ContextOverflowError, EngineError, OptionError
-from llamatab.stats import timings
 from tests.support.scripted_model import ScriptedModel, text_of
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "add", "arguments": '{"a":1}'}}
@@ -30,7 +28,7 @@ async def test_send_streams_the_reply_and_passes_options_on():
         {"role": "user", "content": "Hello"},
         {"role": "assistant", "content": "Hi there"},
     ]
-    assert model.requests[0][1] == {"seed": 1, "cache_key": chat.id}
+    assert model.requests[0][1] == {"seed": 1, "cache_key": chat.id, "literal_text": True}
     assert (chat.title, chat.path[-1].status) == ("Hello", "complete")
     assert chat.path[-1].meta["model"] == "scripted"
 
@@ -282,7 +280,7 @@ def test_an_empty_or_taken_id_is_refused(message_id):
 
 
 def test_a_chats_speed_is_the_engines_own_even_when_a_reply_is_continued():
-    part = timings([Finish(reason="length", completion_tokens=5, completion_ms=100)])
-    for reported in (part, continued(part, part)):
+    part = Stats.from_finish(Finish(reason="length", completion_tokens=5, completion_ms=100))
+    for reported in (part.timings, (Stats.from_timings(part.timings) + part).timings):
         stats = Stats.of([Message(role="assistant", meta={"timings": reported})])
         assert stats.decode_per_second == reported["predicted_per_second"] == 40

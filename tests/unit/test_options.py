@@ -5,6 +5,7 @@ import math
 import re
 import typing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from llamatab.errors import LlamatabError, OptionError, UnsupportedError
 from llamatab.options import (
     LOAD_OPTIONS,
     REQUEST_OPTIONS,
+    applicable,
     check_load,
     check_messages,
     check_request,
@@ -249,3 +251,25 @@ def test_media_that_the_engine_cannot_read_is_refused_first(part, message):
 )
 def test_tools_are_offered_only_where_the_template_shows_them(options, template, expected):
     assert supports_tools(load_params(options, template=template), template) is expected
+
+
+def test_code_for_llama_cpp_python_and_openai_runs_and_is_told_what_does_nothing():
+    with pytest.warns(UserWarning, match="has no effect here") as warned:
+        loading = check_load(
+            {"verbose": True, "use_mmap": True, "chat_format": "mistral-instruct", "lora_scale": 1}
+        )
+        assert check_request({"user": "ada", "top_p": 0.5}) == {"top_p": 0.5}
+    assert loading == {"chat_template": "mistral-v1"}
+    assert [str(each.message).split()[0] for each in warned] == ["verbose", "use_mmap", "user"]
+
+
+def test_an_application_learns_which_options_apply():
+    loading = {"n_ctx": 512, "n_threads": 2, "device": "cpu", "timeout": 5}
+    assert applicable(loading, source="server:http://a.test") == (
+        {"n_ctx": 512, "timeout": 5},
+        ["CPU threads", "Run on"],
+    )
+    assert applicable(loading, source="a.gguf")[1] == ["Server time-out"]
+    model = SimpleNamespace(capabilities=SimpleNamespace(options={"seed", "response_format"}))
+    kept = {"seed": 1, "json_schema": {}, "trace": 1}
+    assert applicable(kept | {"min_p": 0.1}, model=model) == (kept, ["Min-p"])

@@ -1,5 +1,8 @@
 """Chunks, whole replies and statistics, from an engine's events."""
 
+import copy
+import dataclasses
+import json
 import random
 
 import pytest
@@ -60,11 +63,14 @@ def test_choices_are_numbered_and_only_the_last_chunk_has_their_usage():
 
 def test_speeds_leave_out_cached_tokens_and_each_first_token():
     counts = {"prompt_tokens": 30, "cached_tokens": 10, "completion_tokens": 6}
-    stats = Stats([Finish(reason="stop", prompt_ms=100, completion_ms=500, **counts)] * 2)
+    stats = Stats.from_finish(Finish(reason="stop", prompt_ms=100, completion_ms=500, **counts))
+    stats += stats
     assert (stats["replies"], stats["prompt_n"], stats["last"]["prompt_n"]) == (2, 40, 20)
     assert str(stats) == (
-        "prefill: 40 tokens at 200.0/s (20 more from the cache); decode: 12 tokens at 10.0/s"
+        "prefill: 40 tokens at 200.0 tokens/s (20 reused), decode: 12 tokens at 10.0 tokens/s"
     )
+    assert json.loads(json.dumps(stats))["predicted_per_second"] == stats.decode_per_second
+    assert copy.deepcopy(stats) == stats == Stats(**dataclasses.asdict(stats))
 
 
 def test_a_vocabulary_joins_bytes_before_it_decodes():

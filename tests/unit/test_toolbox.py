@@ -155,4 +155,24 @@ async def test_a_model_that_never_stops_calling_is_cut_off_with_nothing_lost():
         None,
         "3.0",
     ]
-    assert choices == ["required", None]
+    assert choices == ["required", "auto"]
+
+
+async def test_a_call_that_was_cut_off_is_answered_and_sent_back_well_formed():
+    sent = []
+
+    class Hasty:
+        async def create_chat_completion(self, messages, **options):
+            sent.append(messages)
+            calls = [calling("divide", '{"a": 1, "b')] if len(sent) == 1 else []
+            return {"choices": [{"message": {"role": "assistant", "tool_calls": calls}}]}
+
+    await Toolbox([divide]).run(Hasty(), [{}])
+    _, reply, result = sent[1]
+    assert reply["tool_calls"] == [calling("divide", {})] and result["content"].startswith("Error")
+
+
+def test_toolboxes_merge_unless_a_name_is_doubled():
+    assert Toolbox.merge([Toolbox([divide]), Toolbox([weather])]).names == ["divide", "weather"]
+    with pytest.raises(OptionError, match="Two are named"):
+        Toolbox.merge([Toolbox([divide])] * 2)

@@ -7,14 +7,16 @@ import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, Protocol, get_args
 
-from ..errors import ContextOverflowError, LlamatabError, OptionError
+from ..errors import ContextOverflowError, LlamatabError, OptionError, UnsupportedError
+from ..stats import Stats
 from .chunks import apply_chunk
-from .message import Attachment, Json, Message, Role, new_id, split_parts
-from .stats import Stats
+from .message import Attachment, Json, Message, Role, Status, new_id, split_parts
+from .prompt import build_prompt
 from .tree import Tree
-from .window import Window, fit, last_window
+from .window import Window, fit, from_start, last_window
 
 Content = str | Sequence[Json]
 Reply = AsyncGenerator[str, None]
@@ -24,7 +26,7 @@ OnUpdate = Callable[[Message], object]
 _SECONDS_BETWEEN_SAVES = 1.5
 _TITLE_LENGTH = 60
 # The request options that change the length of a prompt.
-_PROMPT_OPTIONS = ("tools", "tool_choice", "chat_template_kwargs")
+_PROMPT_OPTIONS = ("tools", "tool_choice", "chat_template_kwargs", "literal_text")
 
 
 class ChatModel(Protocol):
@@ -141,6 +143,13 @@ class Conversation(Tree):
         """The window that a reply to the selected branch would start from."""
         return (await self._fit(model, self.leaf, options))[1]
 
+    def prompt_for(self, reply_id: str, model: ChatModel) -> list[Json]:
+        """The messages that a reply was written after, without those that were trimmed then."""
+        reply = self[reply_id]
+        window = last_window([reply])
+        path = from_start(self._sendable(reply.parent), window.start if window else None)
+        return self._build(model, path)
+
     def send(
         self,
         model: ChatModel,
@@ -190,15 +199,22 @@ class Conversation(Tree):
     async def _fit(
         self, model: ChatModel, last: str | None, options: Json
     ) -> tuple[list[Json], Window]:
+        options = {"literal_text": True, **options}
         shaping = {key: options[key] for key in _PROMPT_OPTIONS if key in options}
         limit = options.get("max_tokens", options.get("max_completion_tokens"))
 
         async def count(messages: list[Json]) -> int:
             return await model.count_tokens(messages, **shaping) if messages else 0
 
-        path = [m for m in self.path_to(last) if m.status != "refused" or m.id == last]
         max_tokens = limit if isinstance(limit, int) else None
-        return await fit(self.system, path, count, n_ctx=model.n_ctx, max_tokens=max_tokens)
+        path, build = self._sendable(last), partial(self._build, model)
+        return await fit(path, build, count, n_ctx=model.n_ctx, max_tokens=max_tokens)
+
+    def _sendable(self, last: str | None) -> list[Message]:
+        return [m for m in self.path_to(last) if m.status != "refused" or m.id == last]
+
+    def _build(self, model: ChatModel, path: Sequence[Message]) -> list[Json]:
+        return build_prompt(self.system, path, reader=model.name, unreadable=_unreadable(model))
 
     async def _prepare(
         self, model: ChatModel, last: str | None, options: Json
@@ -208,16 +224,24 @@ class Conversation(Tree):
                 "A conversation streams one reply at a time, so it takes neither stream nor n. "
                 "Call regenerate for another version."
             )
-        asked = last if last is not None and self[last].role == "user" else None
+        files = self[last].attachments if last and self[last].role == "user" else ()
         try:
+            if file := next((file for file in files if file.kind in _unreadable(model)), None):
+                raise UnsupportedError(
+                    f"{model.name} cannot read {file.kind} files, such as {file.name or 'this one'}"
+                    ". Remove it from the message, or use a model that can, with its projector."
+                )
             fitted = await self._fit(model, last, options)
-        except ContextOverflowError:
-            if asked:
-                self.update(asked, status="refused")
+        except UnsupportedError:
+            if any(file.kind != "text" for file in files):
+                self._set_question(last, "refused")
             raise
-        if asked and self[asked].status == "refused":
-            self.update(asked, status="complete")
+        self._set_question(last, "complete")
         return fitted
+
+    def _set_question(self, last: str | None, status: Status) -> None:
+        if last and last in self and self[last].role == "user" and self[last].status != status:
+            self.update(last, status=status)
 
     async def _generate(
         self,
@@ -241,7 +265,7 @@ class Conversation(Tree):
             meta = {key: value for key, value in reply.meta.items() if key != "error"}
             meta |= {"model": model.name, "device": model.device, "context": asdict(window)}
             notify(reply := self.update(reply.id, status="streaming", meta=meta, tool_calls=()))
-            options.setdefault("cache_key", self.id)
+            options = {"cache_key": self.id, "literal_text": True, **options}
             stream = await model.create_chat_completion(messages, stream=True, **options)
             next_save = 0.0
             async with aclosing(stream):
@@ -259,6 +283,9 @@ class Conversation(Tree):
                     if len(reply.text) > written:
                         yield reply.text[written:]
         except Exception as error:
+            # A server may find the prompt too long where the estimate did not.
+            if isinstance(error, ContextOverflowError) and (reply is None or reply.empty):
+                self._set_question(last, "refused")
             if reply and reply.id in self:
                 self.update(reply.id, status="error")
                 self.annotate(reply.id, error=str(error))
@@ -288,6 +315,13 @@ class Conversation(Tree):
         # A full disk must not cut a reply short. The save that ends the reply reports it.
         with suppress(LlamatabError):
             await self.save()
+
+
+def _unreadable(model: ChatModel) -> set[str]:
+    """The kinds of attachment that a model cannot take. One that does not say may take any."""
+    able = getattr(model, "capabilities", None)
+    flags = {"image": "images", "audio": "audio"}
+    return {kind for kind, flag in flags.items() if not getattr(able, flag, True)}
 
 
 def title_for(message: Message) -> str:

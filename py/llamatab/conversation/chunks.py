@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from ..replies import join_deltas
+from ..stats import Stats
 from .message import Json, Message
-from .stats import continued
 from .window import Window
 
 
@@ -27,10 +27,17 @@ def apply_chunk(reply: Message, chunk: Json, window: Window) -> Json:
         fields["meta"] = {
             **reply.meta,
             "usage": usage,
-            "timings": continued(reply.meta.get("timings"), chunk.get("timings", {})),
+            "timings": _continued(reply.meta.get("timings"), chunk.get("timings", {})),
             "context": asdict(replace(window, tokens=usage["total_tokens"] or window.tokens)),
         }
     return fields
+
+
+def _continued(before: object, after: Json) -> Json:
+    """The timings of a reply that was written in two parts."""
+    if not isinstance(before, dict):
+        return after
+    return (Stats.from_timings(before) + Stats.from_timings(after)).timings
 
 
 def _extend_calls(calls: Sequence[Json], fragments: Sequence[Json]) -> tuple[Json, ...]:

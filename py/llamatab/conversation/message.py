@@ -54,8 +54,9 @@ class Message:
     parent: str | None = None
     created: float = field(default_factory=time.time)
     status: Status = "complete"
-    """A reply that is "stopped", "length" or "error" can be continued. A "refused" message did
-    not fit the context window: it is kept, and left out of later prompts."""
+    """A reply that is "stopped", "length" or "error" can be continued. A "refused" message was
+    too long, or held a file that the model cannot read: it is kept, and left out of later prompts.
+    """
     reasoning: str = ""
     tool_calls: tuple[Json, ...] = ()
     tool_call_id: str | None = None

@@ -1,10 +1,10 @@
 """Choosing the part of a branch that a model reads."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..errors import ContextOverflowError
-from .message import Json, Message, as_parts
+from .message import Json, Message
 
 # Room kept for a reply that has no `max_tokens`: a quarter of the window, up to this.
 _MOST_RESERVED = 2048
@@ -22,31 +22,6 @@ class Window:
     """The id of the oldest message that the model still reads, or None when it reads all."""
 
 
-def prompt(system: str, path: Sequence[Message]) -> list[Json]:
-    """OpenAI messages that a strict chat template accepts."""
-    merged: list[Json] = [{"role": "system", "content": system}] if system else []
-    answers_call = False
-    for message, following in zip(path, [*path[1:], None], strict=False):
-        if message.tool_calls and (following is None or following.role != "tool"):
-            message = replace(message, tool_calls=())
-        if message.role == "assistant" and not (message.text or message.tool_calls) and following:
-            continue
-        if message.role == "tool" and not answers_call:
-            message = Message(role="user", text=f"Tool result:\n{message.text}")
-        answers_call = message.role == "tool" or bool(message.tool_calls)
-        entry = message.to_openai()
-        if merged and merged[-1]["role"] == entry["role"] != "tool":
-            entry["content"] = _join(merged.pop()["content"], entry["content"])
-        merged.append(entry)
-    return merged
-
-
-def _join(first: str | list[Json], second: str | list[Json]) -> str | list[Json]:
-    if isinstance(first, str) and isinstance(second, str):
-        return "\n\n".join(filter(None, [first, second]))
-    return as_parts(first) + as_parts(second)
-
-
 def last_window(path: Sequence[Message]) -> Window | None:
     """The window as the branch's newest reply left it."""
     for message in reversed(path):
@@ -57,9 +32,15 @@ def last_window(path: Sequence[Message]) -> Window | None:
     return None
 
 
+def from_start(path: Sequence[Message], start: str | None) -> list[Message]:
+    """What a model reads of a branch when its window begins at this message."""
+    first = next((index for index, message in enumerate(path) if message.id == start), 0)
+    return [m for index, m in enumerate(path) if index >= first or m.role == "system"]
+
+
 async def fit(
-    system: str,
     path: Sequence[Message],
+    build: Callable[[Sequence[Message]], list[Json]],
     count: Callable[[list[Json]], Awaitable[int]],
     *,
     n_ctx: int,
@@ -81,10 +62,8 @@ async def fit(
         starts = starts[ids.index(previous.start) if previous.start in ids else 0 :]
 
     async def from_turn(turn: int) -> tuple[list[Json], Window]:
-        start = starts[turn]
-        standing = [message for message in path[:start] if message.role == "system"]
-        messages = prompt(system, [*standing, *path[start:]])
-        first = path[start].id if start else None
+        first = path[starts[turn]].id if starts[turn] else None
+        messages = build(from_start(path, first))
         return messages, Window(tokens=await count(messages), n_ctx=n_ctx, start=first)
 
     messages, window = await from_turn(0)
@@ -94,10 +73,10 @@ async def fit(
     low, high = 1, len(starts) - 1
     messages, window = await from_turn(high)
     if window.tokens > n_ctx - _LEAST_RESERVED:
+        system = " with the system prompt" if messages[0]["role"] == "system" else ""
         raise ContextOverflowError(
-            f"This message takes {window.tokens:,} tokens{' with the system prompt' * bool(system)}"
-            f", and the context window holds {n_ctx:,}, the reply included. Shorten it, or load "
-            "the model with a larger n_ctx."
+            f"This message takes {window.tokens:,} tokens{system}, and the context window holds "
+            f"{n_ctx:,}, the reply included. Shorten it, or load the model with a larger n_ctx."
         )
     target = (window.tokens + n_ctx - reserved) // 2
     while low < high:

@@ -38,6 +38,8 @@ class Capabilities:
     audio: bool = False
     embeddings: bool = False
     rerank: bool = False
+    continuation: bool = True
+    """Can go on from a last message that is the assistant's."""
 
 
 @dataclass(frozen=True, kw_only=True)

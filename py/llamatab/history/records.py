@@ -83,7 +83,9 @@ def tool_call(record: object, fallback_id: str) -> Json:
     """A call in OpenAI's shape, from that or from a bare name and arguments."""
     function = field(record, "function", dict, as_object(record))
     arguments = function.get("arguments", "")
+    extra = as_object(record).get("extra_content")
     return {
+        **({"extra_content": extra} if isinstance(extra, dict) else {}),
         "id": field(record, "id", str, fallback_id),
         "type": "function",
         "function": {

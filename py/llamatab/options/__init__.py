@@ -7,6 +7,7 @@ from .load_table import LOAD_GROUPS
 from .messages import check_messages
 from .option import Group, Option
 from .request_table import REQUEST_GROUPS
+from .scope import applicable
 
 __all__ = [
     "LOAD_GROUPS",
@@ -15,6 +16,7 @@ __all__ = [
     "REQUEST_OPTIONS",
     "Group",
     "Option",
+    "applicable",
     "check_load",
     "check_messages",
     "check_request",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -100,6 +101,9 @@ def _refuse(
             plain = isinstance(value, int | float | dict | list)
             if value is None or (plain and value in refusal.harmless):
                 return
+            if refusal.inert:
+                warnings.warn(f"{name} has no effect here. {refusal.reason}", stacklevel=1)
+                return
             raise UnsupportedError(f"{name}={brief(value)} is not supported. {refusal.reason}")
     if name in _IN_REQUESTS:
         raise OptionError(f"{name} belongs to a request. Pass it when you ask for a reply.")
@@ -117,10 +121,10 @@ def _respell_load(given: Json) -> None:
         _imply(given, "no_kv_offload", "offload_kqv", not off)
     if LOAD_OPTIONS["embeddings"].check(given.pop("reranking", False), "reranking"):
         _imply(given, "reranking", "pooling_type", "rank")
-    if "lora_scale" in given:
-        if "lora_path" not in given:
-            raise OptionError("lora_scale needs lora_path. Or write lora=[(source, scale)].")
+    if "lora_scale" in given and "lora_path" in given:
         given["lora_path"] = [(given["lora_path"], given.pop("lora_scale"))]
+    elif given.pop("lora_scale", 1) != 1:
+        raise OptionError("lora_scale needs lora_path. Or write lora=[(source, scale)].")
 
 
 def _imply(given: Json, spelling: str, name: str, value: object) -> None:

@@ -44,6 +44,7 @@ class SamplingOptions(TypedDict, total=False):
     reasoning_budget_message: str | None
     reasoning_format: Literal["deepseek", "none"] | None
     chat_template_kwargs: Mapping[str, Any] | None
+    literal_text: bool | None
     cache_prompt: bool | None
     n_cache_reuse: int | None
     n_keep: int | None
@@ -111,3 +112,4 @@ class LoadOptions(SamplingOptions, total=False):
     pooling_type: Literal["none", "mean", "cls", "last", "rank"] | None
     api_key: str | None
     remote_model: str | None
+    timeout: float | None

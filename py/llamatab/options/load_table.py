@@ -169,6 +169,9 @@ _REMOTE = Group("A remote server", (
            code_only=True),
     Option("remote_model", Text(), "Remote model", "Which of the server's models to use.",
            default="its first", code_only=True),
+    Option("timeout", Number(positive=True), "Server time-out",
+           "A request fails once the server has sent nothing for this many seconds.",
+           default="600"),
 ))
 # fmt: on
 

@@ -79,7 +79,9 @@ def _tool_call(call: Any, index: int) -> Json:
     arguments = function.get("arguments") or "{}"
     if isinstance(arguments, Mapping):
         arguments = json.dumps(shapes.json_object(arguments), ensure_ascii=False)
+    extra = call.get("extra_content")
     return {
+        **({"extra_content": shapes.json_object(extra)} if extra else {}),
         "id": _text(call.get("id") or f"call_{index}", "tool call's id"),
         "type": "function",
         "function": {

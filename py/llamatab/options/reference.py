@@ -28,7 +28,8 @@ def updated(page: str) -> str:
         "### Built-in chat templates",
         _code(TEMPLATE_NAMES),
         "## Refused options",
-        "These raise `UnsupportedError`, unless the value asks for what happens anyway.",
+        "These raise `UnsupportedError`, unless the value asks for what happens anyway. Those that "
+        "could not change a reply take any value, and give a warning.",
         "### In a request",
         _refusals(REFUSED_IN_REQUESTS),
         "### At load",
@@ -72,7 +73,10 @@ def _row(option: Option) -> Sequence[str]:
 
 
 def _refusals(refusals: Iterable[Refusal]) -> str:
-    rows = [(_code(each.names.split()), each.reason, _code(each.harmless)) for each in refusals]
+    rows = [
+        (_code(each.names.split()), each.reason, "any" if each.inert else _code(each.harmless))
+        for each in refusals
+    ]
     return _table(("Option", "Why", "Accepted"), rows)
 
 

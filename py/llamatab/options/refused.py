@@ -9,19 +9,25 @@ class Refusal:
     reason: str
     harmless: tuple[object, ...] = ()
     """Values that ask for what happens anyway. They are accepted."""
+    inert: bool = False
+    """It could not change a reply, so any other value is accepted too, with a warning."""
 
 
 _ONE_SLOT = "Requests queue and run one at a time."
 _PAGES = "A page cannot map or lock memory, or place threads."
+_ONE_DEVICE = "WebGPU offers one device."
 _SHARED_THREADS = "The engine has one pool of threads: set n_threads."
 
 # fmt: off
 REFUSED_AT_LOAD = (
     Refusal("n_parallel n_seq_max", _ONE_SLOT, (1,)),
     Refusal("kv_unified cont_batching cache_idle_slots", _ONE_SLOT, (True,)),
-    Refusal("use_mmap use_mlock numa", _PAGES, (False,)),
-    Refusal("main_gpu split_mode tensor_split rpc_servers", "WebGPU offers one device.", (0,)),
-    Refusal("n_threads_batch spec_draft_threads spec_draft_threads_batch", _SHARED_THREADS),
+    Refusal("use_mmap use_mlock numa", _PAGES, (False,), inert=True),
+    Refusal("main_gpu tensor_split rpc_servers", _ONE_DEVICE, (0,)),
+    Refusal("split_mode", _ONE_DEVICE, (0, 1)),
+    Refusal("n_threads_batch spec_draft_threads spec_draft_threads_batch", _SHARED_THREADS,
+            inert=True),
+    Refusal("attention_type", "The model's header decides it.", (-1,)),
     Refusal("n_ctx_checkpoints checkpoint_min_step", "wllama does not pass it to the engine."),
     Refusal("lora_init_without_apply",
             "Load the adapter at scale 0, and pass lora_scales with a request.", (False,)),
@@ -29,7 +35,8 @@ REFUSED_AT_LOAD = (
     Refusal("prefill_assistant", "A last assistant message is always continued.", (True,)),
     Refusal("logits_all", "Processors and logprobs work without it.", (True, False)),
     Refusal("vocab_only", "llamatab.inspect reads a model's header without loading it.", (False,)),
-    Refusal("verbose log_level", "The engine's findings are in model.report.", (False,)),
+    Refusal("verbose log_level no_perf", "The engine's findings are in model.report.", (False,),
+            inert=True),
     Refusal("spm_infill", "Infill uses the order prefix, suffix, middle.", (False,)),
     Refusal("control_vector control_vectors", "wllama has no way to load control vectors."),
     Refusal("chat_handler tokenizer",
@@ -53,7 +60,7 @@ REFUSED_IN_REQUESTS = (
             "Timings come with the last chunk, progress through on_progress, tokens with trace.",
             (False,)),
     Refusal("user store metadata service_tier safety_identifier prompt_cache_key",
-            "It is bookkeeping for OpenAI's own service.", (False,)),
+            "It is bookkeeping for OpenAI's own service.", (False,), inert=True),
     Refusal("audio modalities prediction web_search_options verbosity",
             "Replies are text, from the model alone.", (["text"],)),
     Refusal("abortSignal onData", "Iterate over the stream, and cancel the task to stop it."),

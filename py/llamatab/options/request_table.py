@@ -164,6 +164,10 @@ _REASONING = Group("Reasoning and templates", at_load=True, options=(
     Option("chat_template_kwargs", Structure("a dict", shapes.json_object, '{"language": "fr"}'),
            "Template variables", "Extra variables for the chat template.",
            aliases="default_template_kwargs", flags="--chat-template-kwargs", only="chat"),
+    Option("literal_text", Switch(), "Text stays text",
+           "Reads the spelling of a control token in a message as plain text, so that a message "
+           "or a file cannot forge a turn.",
+           default="off, but on in a Conversation", only="chat", code_only=True),
 ))
 
 _CACHE = Group("Context and cache", at_load=True, options=(

@@ -37,7 +37,13 @@ llama2-sys llama2-sys-bos llama2-sys-strip llama3 llama4 megrez minicpm mistral-
 mistral-v3-tekken mistral-v7 mistral-v7-tekken monarch openchat orion pangu-embedded phi3 phi4
 rwkv-world seed_oss smolvlm solar-open vicuna vicuna-orca yandex zephyr"""
 TEMPLATE_NAMES = (TOOL_TEMPLATE, *_ENGINE_TEMPLATES.split())
-_TEMPLATE_ALIASES = {"llama-2": "llama2", "llama-3": "llama3", "qwen": "chatml"}
+# llama-cpp-python's names for the same formats.
+_TEMPLATE_ALIASES = {
+    "llama-2": "llama2",
+    "llama-3": "llama3",
+    "mistral-instruct": "mistral-v1",
+    "qwen": "chatml",
+}
 
 _OVERRIDE_BYTES = 127
 

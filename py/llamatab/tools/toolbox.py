@@ -6,13 +6,15 @@ import inspect
 import json
 import re
 import typing
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, is_dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Unpack
 
+from ..conversation.prompt import readable_call
 from ..errors import LlamatabError, OptionError
 from ..formats import nesting
+from ..formats.unicode import whole_characters
 from ..options import check_request
 from .schema import Shape, object_shape
 
@@ -34,6 +36,7 @@ class ToolLoopError(LlamatabError):
             f"The model was still calling tools after max_rounds={rounds}. Raise max_rounds, "
             "or go on from this error's .messages with tool_choice='none'."
         )
+        self.rounds = rounds
         self.messages = messages
 
 
@@ -73,6 +76,15 @@ class Toolbox:
             and not name.startswith("_")
         )
 
+    @classmethod
+    def merge(cls, toolboxes: Iterable[Toolbox]) -> Toolbox:
+        """One toolbox with the functions of them all. No two may have the same name."""
+        return cls(function for box in toolboxes for function, _ in box._tools.values())
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._tools)
+
     async def call(self, tool_call: Mapping[str, Any]) -> Json:
         """Run one of a reply's `tool_calls` and return the message that answers it.
 
@@ -83,6 +95,7 @@ class Toolbox:
             content = _as_text(await self._invoke(name, tool_call["function"].get("arguments")))
         except (Exception, SystemExit) as error:
             content = f"Error: {_describe(error)}"
+        content = whole_characters(content)
         return {"role": "tool", "tool_call_id": tool_call["id"], "name": name, "content": content}
 
     async def run(
@@ -100,17 +113,49 @@ class Toolbox:
         """
         if "tools" in options or options.get("n") not in (None, 1) or "stream" in options:
             raise OptionError("Toolbox.run sets tools, n and stream itself. Leave them out.")
-        request: Json = {**options, "tools": self.definitions}
         added: list[Json] = []
+
+        async def reply(request: Json) -> Sequence[Json]:
+            request = {**options, **request}
+            answer: Any = await model.create_chat_completion([*messages, *added], **request)
+            message = answer["choices"][0]["message"]
+            calls: Sequence[Json] = message.get("tool_calls") or ()
+            mended = {"tool_calls": [readable_call(call) for call in calls]} if calls else {}
+            added.append(message | mended)
+            return calls
+
+        try:
+            await self.loop(reply, on_result=added.append, max_rounds=max_rounds)
+        except ToolLoopError as error:
+            error.messages = added
+            raise
+        return added
+
+    async def loop(
+        self,
+        reply: Callable[[Json], Awaitable[Sequence[Json]]],
+        *,
+        on_call: Callable[[Json], object] | None = None,
+        on_result: Callable[[Json], object] | None = None,
+        max_rounds: int = 8,
+    ) -> None:
+        """The loop behind `run`, for a caller who writes each reply and keeps the messages.
+
+        `reply` is given options to lay over its own, and returns the calls to run, if any.
+        `on_call` is given each call before it runs, and `on_result` the message that answers it.
+        """
+        request: Json = {"tools": self.definitions} if self.definitions else {}
         for _ in range(max_rounds):
-            reply: Any = await model.create_chat_completion([*messages, *added], **request)
-            message = reply["choices"][0]["message"]
-            added.append(message)
-            if not message.get("tool_calls"):
-                return added
-            added += [await self.call(tool_call) for tool_call in message["tool_calls"]]
-            request.pop("tool_choice", None)
-        raise ToolLoopError(max_rounds, added)
+            if not (calls := await reply(dict(request))):
+                return
+            for call in calls:
+                if on_call:
+                    on_call(call)
+                result = await self.call(call)
+                if on_result:
+                    on_result(result)
+            request["tool_choice"] = "auto"  # A forced call would otherwise never end.
+        raise ToolLoopError(max_rounds, [])
 
     async def _invoke(self, name: str, arguments: str | None) -> Any:
         if name not in self._tools:

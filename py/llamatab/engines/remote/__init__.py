@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ...environment import here
-from ..checks import refuse_other_options
 from .client import Client, api_url
 from .engine import Remote
 
@@ -14,13 +13,10 @@ if TYPE_CHECKING:
     from ...progress import OnProgress
     from ..protocol import Engine
 
-_LOAD_OPTIONS = ("api_key", "remote_model", "n_ctx", "embeddings")
-
 
 async def open_engine(
     source: str, options: Mapping[str, Any], on_progress: OnProgress | None
 ) -> Engine:
-    refuse_other_options(options, _LOAD_OPTIONS, engine="a server", device="remote")
     client = Client(
         api_url(source), options.get("api_key"), send=here().send, origin=here().origin()
     )

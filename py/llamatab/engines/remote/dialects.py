@@ -14,7 +14,7 @@ from ..protocol import Json, Request
 
 Dialect = Literal["openai", "vllm", "llama-server"]
 
-_DONE_BY_MODEL = frozenset({"n", "echo", "model"})
+_DONE_BY_MODEL = frozenset({"n", "echo", "model", "literal_text"})
 _OPENAI = _DONE_BY_MODEL | {
     *("temperature", "top_p", "max_tokens", "seed", "stop", "logit_bias"),
     *("presence_penalty", "frequency_penalty", "logprobs", "top_logprobs", "response_format"),

@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +15,7 @@ from ...errors import EngineError, ModelError, UnsupportedError
 from ...progress import Progress
 from ...store.info import ModelInfo
 from ...vocab import Vocab
+from ..literal import Marker
 from ..llamacpp.reply import openai_logprob
 from ..protocol import Capabilities, Delta, Device, Finish, FinishReason, Hook, Json, Request
 from .client import Client, NotFoundError
@@ -64,6 +66,7 @@ class Remote:
         self.capabilities = Capabilities(
             options=OPTIONS[self._dialect],
             local=False,
+            continuation=self._dialect != "openai",
             generation=not options.get("embeddings"),
             embeddings=bool(options.get("embeddings")),
             # A server that does not say gets to refuse for itself.
@@ -86,6 +89,8 @@ class Remote:
         self, request: Request, hook: Hook | None
     ) -> AsyncGenerator[Progress | Delta | Finish, None]:
         path = "completions" if request.messages is None else "chat/completions"
+        if request.messages and request.options.get("literal_text"):
+            request = replace(request, messages=Marker(None).messages(request.messages))
         body = body_for(request, self._dialect) | {"model": self._model}
         reply = _Reply(self._dialect, request.options.get("top_logprobs", 0))
         async with aclosing(self._client.stream(f"{self._client.url}/{path}", body)) as chunks:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ...environment import here
-from ..checks import refuse_other_options
 from .catalog import MlcModel, offered
 from .shelf import StoredMlcModel, delete, stored
 
@@ -20,7 +19,6 @@ __all__ = ["MlcModel", "StoredMlcModel", "delete", "offered", "open_engine", "st
 async def open_engine(
     source: str, options: Mapping[str, Any], on_progress: OnProgress | None
 ) -> Engine:
-    refuse_other_options(options, ("n_ctx",), engine="web-llm", device="webgpu")
     here().require_browser("An MLC model")
     from .loading import plan_load
 

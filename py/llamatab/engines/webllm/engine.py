@@ -7,7 +7,8 @@ import json
 from collections.abc import AsyncGenerator, Awaitable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
-from itertools import takewhile
+from functools import cached_property
+from itertools import groupby, takewhile
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +17,7 @@ import numpy as np
 from ...errors import ContextOverflowError, EngineError, OptionError, UnsupportedError
 from ...platform.engines import WebLlmError
 from ...progress import OnProgress, Progress
+from ..literal import Marker, control_spellings
 from ..protocol import Capabilities, Delta, Device, Finish, FinishReason, Hook, Json, Request
 from . import template
 from .loading import Plan
@@ -30,7 +32,7 @@ T = TypeVar("T")
 
 _OPTIONS = frozenset(DEFAULTS) | {
     *("max_tokens", "stop", "logprobs", "top_logprobs", "cache_prompt", "n", "echo", "model"),
-    *("response_format", "grammar", "reasoning"),
+    *("response_format", "grammar", "reasoning", "literal_text"),
 }
 _USE_THE_CPU = "To go on with the CPU, choose a GGUF model."
 
@@ -47,6 +49,7 @@ class WebLlm:
         self._template = config["conv_template"] | (config.get("conv_config") or {})
         self._start_tokens = list(self._template.get("system_prefix_token_ids") or ())
         self._thinks = any(token["content"] == "<think>" for token in added)
+        self._thinks |= template.opens_thought(self._template)
         self._evaluated: list[int] = []
         self._work: asyncio.Future[Any] | None = None
         self._closed = False
@@ -93,7 +96,7 @@ class WebLlm:
         self, request: Request, hook: Hook | None
     ) -> AsyncGenerator[Progress | Delta | Finish, None]:
         options, started = request.options, perf_counter()
-        prompt = self._prompt(request)
+        prompt, thinking = await self._prompt(request)
         tokens = [*prompt, *request.prefix]
         if len(tokens) >= self.n_ctx:
             raise ContextOverflowError(
@@ -101,7 +104,7 @@ class WebLlm:
                 "the reply included. Shorten it, or load with a larger n_ctx."
             )
         sampler = Sampler(options, self.vocab)
-        text = self._reply_text(request)
+        text = self._reply_text(request, thinking=thinking)
         constrained = await self._start_grammar(request)
         cached = self._reuse(tokens if options.get("cache_prompt", True) else [])
         for start in range(cached, len(tokens), self.runtime.chunk_size):
@@ -160,28 +163,65 @@ class WebLlm:
             hook.accept(token)
         return token
 
-    def _prompt(self, request: Request) -> list[int]:
-        if request.messages is not None:
-            parts = template.render(self._template, request.messages)
-            fresh = request.messages[-1]["role"] != "assistant"
-            if self._thinks and fresh and request.options.get("reasoning") is False:
-                parts.append(template.NO_THOUGHT)
+    async def _prompt(self, request: Request) -> tuple[list[int], bool]:
+        """The prompt's tokens, and whether the template has begun a thought for the model."""
+        encoded, thinking = [], False
+        if (messages := request.messages) is not None:
+            literal = request.options.get("literal_text")
+            marked = self._marker.messages(messages) if literal else messages
+            parts = template.render(self._template, marked)
+            if messages[-1]["role"] != "assistant":
+                thinking = template.opens_thought(self._template)
+                if self._thinks and request.options.get("reasoning") is False:
+                    parts.append(template.END_THOUGHT if thinking else template.NO_THOUGHT)
+                    thinking = False
+            encoded = [await self._encode(part, marked=bool(literal)) for part in parts]
         elif isinstance(request.prompt, str):
-            parts = [request.prompt]
+            encoded = [self.runtime.encode(request.prompt)]
         else:
-            return list(request.prompt or ())
-        tokens = self._start_tokens + [t for part in parts for t in self.runtime.encode(part)]
-        if not tokens:
+            return list(request.prompt or ()), False
+        if not (tokens := self._start_tokens + [token for part in encoded for token in part]):
             raise OptionError("The prompt is empty, and this model has no token to start from.")
+        return tokens, thinking
+
+    @cached_property
+    def _marker(self) -> Marker:
+        return Marker(control_spellings(self.vocab))
+
+    async def _encode(self, text: str, *, marked: bool) -> list[int]:
+        """Tokenize, and then again without its marks each stretch between control tokens."""
+        tokens = self.runtime.encode(text)
+        if not marked or self._marker.unmark(text) == text:
+            return tokens
+        exact = []
+        for is_control, group in groupby(tokens, self.vocab.special.__contains__):
+            run = list(group)
+            seen = self.vocab.decode(run)
+            if not is_control and (wanted := self._marker.unmark(seen)) != seen:
+                # SentencePiece adds a space in front, which `seen` has already.
+                for attempt in (wanted, wanted.removeprefix(" ")):
+                    plain = await self._encode_plain(attempt)
+                    names = map(self.vocab.__getitem__, plain)
+                    if self.vocab.decode(plain) == wanted and self._marker.is_plain(names):
+                        run = plain
+                        break
+            exact += run
+        return exact
+
+    async def _encode_plain(self, text: str) -> list[int]:
+        tokens = self.runtime.encode(text)
+        has_control = not self.vocab.special.isdisjoint(tokens)
+        if has_control and (file := await self._plan.tokenizer_file()):
+            return await self.runtime.encode_plain(text, file)
         return tokens
 
-    def _reply_text(self, request: Request) -> ReplyText:
+    def _reply_text(self, request: Request, *, thinking: bool) -> ReplyText:
         chat = request.messages is not None
         stops = [*request.options.get("stop", ())]
         if chat and not request.options.get("ignore_eos"):
             stops += filter(None, self._template.get("stop_str", ()))
         visible = (token for token in request.prefix if token not in self.vocab.special)
-        prefix = b"".join(map(self.vocab.piece, visible))
+        prefix = b"<think>" * thinking + b"".join(map(self.vocab.piece, visible))
         return ReplyText(stops, thoughts=chat and self._thinks, prefix=prefix)
 
     async def _start_grammar(self, request: Request) -> bool:
@@ -247,15 +287,12 @@ class WebLlm:
 
     async def tokenize(self, text: str, *, add_bos: bool, special: bool) -> list[int]:
         await self._ready()
-        tokens = self.runtime.encode(text)
-        has_control = not self.vocab.special.isdisjoint(tokens)
-        if has_control and not special and (file := await self._plan.tokenizer_file()):
-            tokens = await self.runtime.encode_plain(text, file)
+        tokens = self.runtime.encode(text) if special else await self._encode_plain(text)
         return self._start_tokens + tokens if add_bos else tokens
 
     async def count_tokens(self, request: Request) -> int:
         await self._ready()
-        return len(self._prompt(request))
+        return len((await self._prompt(request))[0])
 
     async def embed(self, text: str, *, normalize: bool) -> tuple[list[Any], int]:
         raise UnsupportedError("Embeddings need a GGUF model.")

@@ -9,6 +9,12 @@ from ..protocol import Json
 
 # How models that think are told not to: the reply is begun with an empty thought.
 NO_THOUGHT = "<think>\n\n</think>\n\n"
+END_THOUGHT = "\n</think>\n\n"
+
+
+def opens_thought(template: Json) -> bool:
+    """Whether it writes the opening tag for the model, so that a reply holds only the closing."""
+    return render(template, [])[-1].rstrip().endswith("<think>")
 
 
 def render(template: Json, messages: Sequence[Json]) -> list[str]:
