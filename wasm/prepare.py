@@ -19,6 +19,9 @@ _GLUE_CALLS = {
     'cmd:"run",': "llamatab:llamatabPlugin.invitation(),",
     "establishStackSpace(msgData.pthread_ptr);": "llamatabPlugin.join(msgData.llamatab);",
 }
+# The heap grows by up to 96 MiB more than is asked for. Growing shared memory copies nothing, so
+# small steps cost little, and the heap's size then says what is in use.
+_SMALL_STEPS = {"requestedSize+100663296": f"requestedSize+{4 << 20}"}
 # Text in the main build's glue -> what lifts its limit of 4 GiB. wllama's worker hands the glue a
 # memory with that same limit, so the glue must make its own.
 _LARGE_HEAP = {
@@ -74,7 +77,7 @@ def prepare(package_dir: Path, out_dir: Path, *, compat: bool, defines: Sequence
 
 
 def patch_glue(glue: str, *, is64: bool) -> str:
-    changes = {anchor: call + anchor for anchor, call in _GLUE_CALLS.items()}
+    changes = {anchor: call + anchor for anchor, call in _GLUE_CALLS.items()} | _SMALL_STEPS
     for anchor, changed in (changes | _LARGE_HEAP if is64 else changes).items():
         if (count := glue.count(anchor)) != 1:
             raise RelinkError(

@@ -183,7 +183,7 @@ def test_bad_arguments(tab, call, words):
 
 def test_a_record_from_a_newer_version_is_left_untouched(tab):
     sample = (Path(__file__).parents[1] / "formats/model-record-1.json").read_text()
-    newer = "".join(sample.replace('"format": 1', '"format": 2').splitlines())
+    newer = "".join(sample.replace('"format": 1', '"format": 3').splitlines())
     change = "await (await current()).database.change([], lambda: {'model/sample': %r})"
     tab.run(change % newer)
     try:

@@ -14,7 +14,7 @@ from llamatab.formats.gguf import header as parser
 from llamatab.formats.gguf.ggml_types import FILE_TYPES, TENSOR_TYPES
 from llamatab.formats.gguf.header import Array, read_header
 from llamatab.site.models.pack import read_file_header
-from llamatab.store.info import ModelInfo, describe
+from llamatab.store.info import describe
 from tests.support.gguf_files import write_gguf
 from tests.support.models import Q4_0, model_path, tiny_model
 
@@ -83,17 +83,6 @@ def test_describes_a_real_model():
 
 def test_only_layers_with_attention_count_towards_the_cache(sample):
     assert describe("m", [parse(sample)], 1).kv_bytes_per_token == 2 * (16 + 16) * 2
-
-
-def test_fit_names_a_context_that_does_fit():
-    info = ModelInfo("m", size=3 << 30, n_ctx_train=65_536, kv_bytes_per_token=100_000)
-    assert info.fit(512).verdict == "fits"
-    assert info.fit(8192).verdict == "tight"
-    too_large = info.fit(65_536)
-    assert too_large.verdict == "too large"
-    assert "n_ctx=9728" in too_large.message
-    assert info.fit(9728).verdict == "tight"
-    assert "smaller model" in info.fit(512, device_memory=4 << 30).message
 
 
 def test_every_truncation_is_refused(sample):

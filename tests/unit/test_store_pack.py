@@ -87,11 +87,15 @@ def test_version_1_samples_open_and_newer_ones_are_refused():
     text = (FORMATS / "model-record-1.json").read_text()
     record = Record.from_json(text)
     assert (record.name, record.ready, record.info.n_vocab) == ("sample", True, 50)
-    assert json.loads(record.to_json()) == json.loads(text)
+    stored = json.loads(text) | {"format": 2}
+    assert json.loads(record.to_json()) == stored | {"info": stored["info"] | {"footprint": None}}
+    newer = (FORMATS / "model-record-2.json").read_text()
+    assert json.loads(Record.from_json(newer).to_json()) == json.loads(newer)
+    assert Record.from_json(newer).info.fit().needed > record.info.size
     manifest = json.loads((FORMATS / "model-manifest-1.json").read_text())
     plan = parse_manifest(record.origin, manifest)
     assert [(p.url, p.expected) for p in plan.parts] == [(p.url, p.sha256) for p in record.parts]
     with pytest.raises(FormatError, match="format 2"):
         parse_manifest(record.origin, manifest | {"format": 2})
     with pytest.raises(FormatError, match="newer llamatab"):
-        Record.from_json(text.replace('"format": 1', '"format": 2'))
+        Record.from_json(text.replace('"format": 1', '"format": 3'))

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from typing import Any
 
 from llamatab.environment import current
 from llamatab.errors import ModelError, OptionError
@@ -87,9 +88,9 @@ async def inspect(source: Source) -> ModelInfo:
     return describe(plan.name, headers, plan.size or sum(h.needed_size for h in headers))
 
 
-async def fit(info: ModelInfo, n_ctx: int | None = None) -> Fit:
-    """Whether a model should fit this device and the engine's heap."""
-    return info.fit(n_ctx, device_memory=(await current()).device_memory)
+async def fit(info: ModelInfo, n_ctx: int | None = None, **settings: Any) -> Fit:
+    """Whether a model should fit this device and the engine's heap. See `ModelInfo.memory`."""
+    return info.fit(n_ctx, device_memory=(await current()).device_memory, **settings)
 
 
 async def _arrange(platform: Platform, source: Source) -> tuple[ModelInfo, list[Member]]:
@@ -103,13 +104,16 @@ async def _arrange(platform: Platform, source: Source) -> tuple[ModelInfo, list[
 
 
 async def _info(platform: Platform, record: Record) -> ModelInfo:
-    if record.info:
+    if record.info and record.info.footprint:
         return record.info
-    # A plain file from `write`. Reading it says why it is no model.
-    blob = await Shelf(platform).blob(record, record.files[0])
-    header = await local.blob_header(platform, record.name, blob)
-    shards.check_set([record.name], [header])
-    return describe(record.name, [header], record.size)
+    # A record in format 1, or a plain file from `write`, whose header says why it is no model.
+    shelf, files = Shelf(platform), [file for file in record.files if file.role == "model"]
+    files = files or record.files[:1]
+    headers = [
+        await local.blob_header(platform, f.name, await shelf.blob(record, f)) for f in files
+    ]
+    shards.check_set([file.name for file in files], headers)
+    return describe(record.name, headers, record.size)
 
 
 async def _ready(platform: Platform, source: str) -> Record | None:

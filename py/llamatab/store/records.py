@@ -7,8 +7,9 @@ from urllib.parse import quote
 
 from llamatab.errors import FormatError
 from llamatab.store.info import ModelInfo
+from llamatab.store.memory import Footprint
 
-FORMAT = 1
+FORMAT = 2  # format 1 had no `info.footprint`
 
 Role = Literal["model", "projector", "lora", "draft"]
 
@@ -89,8 +90,10 @@ class Record:
             File(file["name"], file["role"], [Part(**part) for part in file["parts"]])
             for file in fields["files"]
         ]
-        fields["info"] = fields["info"] and ModelInfo(**fields["info"])
-        return cls(**fields)
+        if info := fields["info"]:
+            footprint = Footprint(**info["footprint"]) if info.get("footprint") else None
+            fields["info"] = ModelInfo(**info | {"footprint": footprint})
+        return cls(**fields | {"format": FORMAT})
 
 
 def disk_name(name: str) -> str:

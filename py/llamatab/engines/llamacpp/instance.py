@@ -207,6 +207,6 @@ async def _load(worker: Worker, setup: Setup, on_progress: OnProgress | None) ->
 def _load_failure(setup: Setup, log: list[tuple[str, str]], message: str | None) -> ModelError:
     errors = [text.strip() for level, text in log if level == "error"]
     cause = next((text for text in errors if not text.startswith("Stack trace")), message)
-    fit = setup.info.fit(setup.options["n_ctx"])
+    fit = setup.cpu_fit
     remedy = fit.message if fit.verdict != "fits" else "Check the file and the load options."
     return ModelError(f"llama.cpp could not load {setup.info.name}: {cause}. {remedy}")

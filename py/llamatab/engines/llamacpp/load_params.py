@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _SAME_NAME = """n_ctx n_threads n_gpu_layers n_batch n_ubatch cache_type_k cache_type_v flash_attn
 swa_full warmup rope_freq_base rope_freq_scale yarn_orig_ctx yarn_ext_factor
 yarn_attn_factor yarn_beta_fast yarn_beta_slow chat_template jinja skip_chat_parsing mmproj_offload
-image_min_tokens image_max_tokens embeddings pooling_type"""
+image_min_tokens image_max_tokens embeddings pooling_type n_ctx_checkpoints"""
 _WLLAMA_NAMES = {
     **{name: name for name in _SAME_NAME.split()},
     "context_shift": "ctx_shift",
@@ -23,7 +23,7 @@ _WLLAMA_NAMES = {
     "draft_p_min": "spec_draft_p_min",
     "draft_gpu_layers": "spec_draft_ngl",
 }
-_LONGEST_EMBEDDED_TEXT = 2048
+LONGEST_EMBEDDED_TEXT = 2048
 _SMALLEST_BATCH = 2  # the server probes the context with two tokens, and aborts if it cannot
 
 
@@ -111,7 +111,7 @@ def _choose_template(params: dict[str, Any], own: str | None) -> None:
 def _size_batches(params: dict[str, Any]) -> None:
     if params.get("embeddings"):
         # An encoder reads a whole text at once, so it needs the two sizes to be equal.
-        longest = min(params.get("n_ctx", _LONGEST_EMBEDDED_TEXT), _LONGEST_EMBEDDED_TEXT)
+        longest = min(params.get("n_ctx", LONGEST_EMBEDDED_TEXT), LONGEST_EMBEDDED_TEXT)
         size = params.get("n_ubatch") or params.get("n_batch") or longest
         params |= {"n_batch": size, "n_ubatch": size}
     elif "n_ubatch" in params:

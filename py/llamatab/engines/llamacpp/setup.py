@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 from ... import store
+from ...environment import current
 from ...errors import ModelError, OptionError, UnsupportedError
-from ...store.info import DEFAULT_CONTEXT
+from ...store.info import COMPAT_HEAP, ENGINE_HEAP
+from ...store.memory import CPU_BATCH, GPU_BATCH, Footprint, Settings, checkpoints
 from .. import device
-from .load_params import load_params, past_training
+from .context_size import choose_context
+from .load_params import LONGEST_EMBEDDED_TEXT, load_params, past_training
 
 if TYPE_CHECKING:
     from ...platform.engines import Features
     from ...progress import OnProgress
-    from ...store.info import ModelInfo
+    from ...store.info import Fit, ModelInfo
 
-_SMALLEST_DEFAULT_CONTEXT = 512
-# A step cannot be interrupted, so the batch bounds how long the next request waits after Stop.
-_CPU_BATCH = 128
-_GPU_BATCH = 512
 _VOCABULARY_SLACK = 128  # llama.cpp's allowance for padding
 _PROJECTOR_OPTIONS = ("image_min_tokens", "image_max_tokens", "mmproj_offload")
 
@@ -37,6 +36,8 @@ class Setup:
     gpu_layers: int
     compat: bool
     features: Features
+    cpu_fit: Fit
+    """Whether all of it should fit on the CPU, which is where a load ends up failing."""
     notices: list[str]
 
     @property
@@ -55,9 +56,10 @@ class Setup:
 
     def params(self) -> dict[str, Any]:
         options = {**self.options, "n_gpu_layers": self.gpu_layers, "lora": self.loras}
-        if not (options.get("embeddings") or "n_batch" in options or "n_ubatch" in options):
-            # A projector's image must fit one batch.
-            options["n_ubatch"] = _GPU_BATCH if self.gpu_layers or self.projector else _CPU_BATCH
+        settings = Settings(**_memory_settings(self.options, self.gpu_layers, self.projector))
+        if not (options.get("embeddings") or "n_batch" in options):
+            options["n_ubatch"] = settings.batch
+        options["n_ctx_checkpoints"], _ = checkpoints(self.info.footprint or Footprint(), settings)
         return load_params(
             options | past_training(options, self.info),
             lora_paths=[f"/models/lora-{index}.gguf" for index in range(len(self.loras))],
@@ -75,11 +77,21 @@ def default_threads(cores: int) -> int:
     return min(cores, max(4, cores // 2), 8)
 
 
-def default_context(info: ModelInfo) -> int:
-    size = min(info.n_ctx_train or DEFAULT_CONTEXT, DEFAULT_CONTEXT)
-    while size > _SMALLEST_DEFAULT_CONTEXT and info.fit(size).verdict != "fits":
-        size //= 2
-    return size
+def _batch_size(options: Mapping[str, Any], *, is_large: bool) -> int:
+    """How many tokens will be computed at once."""
+    if options.get("embeddings"):
+        return int(options.get("n_ubatch") or options.get("n_batch") or LONGEST_EMBEDDED_TEXT)
+    if "n_batch" in options:
+        return int(options.get("n_ubatch") or min(options["n_batch"], GPU_BATCH))
+    return int(options.get("n_ubatch") or (GPU_BATCH if is_large else CPU_BATCH))
+
+
+def _memory_settings(options: Mapping[str, Any], layers: int, projector: object) -> dict[str, Any]:
+    """The options that `ModelInfo.fit` takes, as they will be."""
+    given = {field.name: options[field.name] for field in fields(Settings) if field.name in options}
+    # A projector's image must fit one batch.
+    batch = _batch_size(options, is_large=bool(layers) or projector is not None)
+    return given | {"n_gpu_layers": layers, "n_ubatch": batch}
 
 
 async def plan_setup(
@@ -94,6 +106,7 @@ async def plan_setup(
     compat = _needs_compat(options.get("build", "auto"), features)
 
     notices: list[str] = []
+    sizes: list[int] = []
 
     async def fetch(wanted: Any, kind: str) -> store.ModelFiles:
         found = await store.fetch_files(wanted, on_progress=on_progress)
@@ -103,6 +116,7 @@ async def plan_setup(
                 "A projector goes in mmproj=, and an adapter in lora=."
             )
         notices.extend(notice for notice in found.notices if notice not in notices)
+        sizes.append(found.info.size)
         return found
 
     files = await fetch(source, "model")
@@ -132,8 +146,14 @@ async def plan_setup(
             "Running on one thread: more need shared memory, which the browser gives only to a "
             "cross-origin isolated page."
         )
-    n_ctx = options.get("n_ctx") or default_context(info)
-    notices += _check_context(n_ctx, options, info)
+    whole = replace(info, size=sum(sizes))
+    limits: dict[str, Any] = {
+        "heap": COMPAT_HEAP if compat else ENGINE_HEAP,
+        "device_memory": (await current()).device_memory,
+    }
+    settings = _memory_settings(options, choice.n_gpu_layers, projector)
+    n_ctx, about_memory = choose_context(whole, options.get("n_ctx"), settings, **limits)
+    notices += about_memory + _check_context(n_ctx, options, info)
     if not (info.chat_template or options.get("chat_template") or options.get("embeddings")):
         notices.append(f"{info.name} has no chat template, so chats use ChatML.")
     return Setup(
@@ -146,6 +166,7 @@ async def plan_setup(
         gpu_layers=choice.n_gpu_layers,
         compat=compat,
         features=features,
+        cpu_fit=whole.fit(n_ctx, **limits, **_memory_settings(options, 0, projector)),
         notices=notices,
     )
 
