@@ -165,6 +165,8 @@ class Hub(ModelServer):
         super().__init__(cdn.folder)
         self.cdn = cdn
         self.gated: set[str] = set()
+        self.renamed: dict[str, str] = {}
+        """New names of repositories, to which the hub redirects on its own host."""
         self.rate_limits: list[int] = []
         """Seconds to ask the next requests to wait."""
         self.sums: dict[str, str] = {}
@@ -182,6 +184,12 @@ class Hub(ModelServer):
                 if query.get("search", "").lower() in repo.lower() and query["filter"] == "gguf"
             ]
             return self._page(handler, path, query, rows)
+        if (repo := path.removeprefix("/api/models/")) != path and (self.folder / repo).is_dir():
+            card = {"id": repo, "tags": ["license:mit"]}
+            return handler.reply(200, {}, json.dumps(card).encode())
+        for old, new in self.renamed.items():
+            if f"/{old}/" in path:
+                return handler.reply(307, {"Location": handler.path.replace(old, new)})
         route = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)/(tree|resolve)/([^/]+)/?(.*)", path)
         if not route or not (self.folder / route[1]).is_dir():
             return handler.reply(401, {"X-Error-Message": "Invalid username or password."})
@@ -195,7 +203,10 @@ class Hub(ModelServer):
             return handler.reply(401, {"X-Error-Code": "GatedRepo"})
         if not (self.folder / repo / name).is_file():
             return handler.reply(404, {"X-Error-Code": "EntryNotFound"})
-        return handler.reply(302, {"Location": f"{self.cdn.url}/{repo}/{quote(name)}?signed=1"})
+        row = self._row(repo, self.folder / repo / name)
+        about = {"X-Linked-Etag": row["lfs"]["oid"], "X-Linked-Size": row["size"]}
+        link = f"{self.cdn.url}/{repo}/{quote(name)}?signed=1"
+        return handler.reply(302, {"Location": link, "X-Repo-Commit": "0" * 40, **about})
 
     def _row(self, repo, file):
         path = file.relative_to(self.folder / repo).as_posix()

@@ -1,19 +1,20 @@
-"""Obtaining and converting models on the host, from a folder served on loopback."""
+"""Obtaining and converting models on the host, from an imitation of the hub."""
 
-import hashlib
 import json
 import shutil
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import gguf
 import numpy as np
 import pytest
 
 from llamatab import ModelError
+from llamatab.site.builder import site_files
+from llamatab.site.config import SiteConfig
 from llamatab.site.models import convert
-from llamatab.site.models.sources import STARTER, obtain
+from llamatab.site.models.sources import STARTER, obtain, obtain_with_projector
+from llamatab.store.catalogue import CATALOGUE
+from tests.support.gguf_files import write_gguf
+from tests.support.model_server import Hub, ModelServer
 from tests.support.models import write_tokenizer
 
 WIDTH, N_VOCAB = 32, 300
@@ -52,105 +53,113 @@ def checkpoint(tmp_path_factory):
     return folder
 
 
-class Hub:
-    def __init__(self, root):
-        self.root, self.requests = root, []
-        requests = self.requests
-
-        class Handler(SimpleHTTPRequestHandler):
-            def log_request(self, *_):
-                requests.append(self.path)
-
-            def send_header(self, name, value):
-                cut = name == "Content-Length" and "cut" in self.path
-                super().send_header(name, int(value) + 9 if cut else value)
-
-        self.server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=root))
-        self.url = f"http://127.0.0.1:{self.server.server_port}"
-
-    def put(self, path, content):
-        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / path).write_bytes(content)
-        return f"{self.url}/{path}"
-
-    def publish(self, repo, files):
-        listed = []
-        for name, content in files.items():
-            self.put(f"{repo}/resolve/main/{name}", content)
-            lfs = {"sha256": hashlib.sha256(content).hexdigest()}
-            listed.append({"rfilename": name, "size": len(content), "lfs": lfs})
-        card = {"siblings": listed, "tags": ["license:mit"]}
-        self.put(f"api/models/{repo}", json.dumps(card).encode())
-
-
 @pytest.fixture
 def hub(checkpoint, tmp_path, monkeypatch):
-    hub = Hub(tmp_path / "hub")
-    monkeypatch.setenv("LLAMATAB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("HF_ENDPOINT", hub.url)
-    with hub.server:
-        threading.Thread(target=hub.server.serve_forever, args=(0.01,), daemon=True).start()
+    (tmp_path / "hub").mkdir()
+    with ModelServer(tmp_path / "hub") as cdn, Hub(cdn) as hub:
+        monkeypatch.setenv("LLAMATAB_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
         yield hub
-        hub.server.shutdown()
     assert not list(tmp_path.rglob("*.part"))
 
 
-def test_any_shards_url_brings_all_shards_once(hub):
-    urls = [hub.put(f"m-0000{n}-of-00002.gguf", b"GGUF%d" % n) for n in (1, 2)]
+def put(hub, path, content):
+    (hub.folder / path).parent.mkdir(parents=True, exist_ok=True)
+    (hub.folder / path).write_bytes(content)
+    return f"{hub.cdn.url}/{path}"
+
+
+def publish(hub, repo, files):
+    for name, content in files.items():
+        put(hub, f"{repo}/{name}", content)
+
+
+def test_any_shards_url_brings_all_shards_once_and_no_token(hub):
+    urls = [put(hub, f"m-0000{n}-of-00002.gguf", b"GGUF%d" % n) for n in (1, 2)]
     first = obtain(urls[1])
     assert [path.read_bytes() for path in sorted(first.parent.iterdir())] == [b"GGUF1", b"GGUF2"]
-    assert obtain(urls[0]) == first and len(hub.requests) == 2
+    assert obtain(urls[0]) == first
+    assert ["authorization" in exchange.headers for exchange in hub.cdn.log] == [False, False]
 
 
-def test_a_failed_download_is_never_kept(hub):
+def test_a_failed_download_is_never_kept_and_a_cut_one_goes_on(hub):
     with pytest.raises(ModelError, match="not a GGUF file"):
-        obtain(hub.put("m.gguf", b"<html>"))
-    assert obtain(hub.put("m.gguf", b"GGUF")).read_bytes() == b"GGUF"
-    with pytest.raises(ModelError, match="closed after 4 of 13"):
-        obtain(hub.put("cut.gguf", b"GGUF"))
+        obtain(put(hub, "m.gguf", b"<html>"))
+    hub.cdn.behave("m.gguf", drop_at=[6])
+    assert obtain(put(hub, "m.gguf", b"GGUF, whole")).read_bytes() == b"GGUF, whole"
     with pytest.raises(ModelError, match="404"):
-        obtain(f"{hub.url}/none.gguf")
+        obtain(f"{hub.cdn.url}/none.gguf")
 
 
-def test_a_repository_gives_the_named_or_a_sensible_quantization(hub):
-    names = ["mmproj-Q4_K_M.gguf", "m-Q4_K_M.gguf", "m-IQ4_0.gguf", "m-Q8_0.gguf", "m-F16.gguf"]
-    hub.publish("o/m", {name: b"GGUF" + name.encode() for name in names})
-    assert obtain("o/m").name == "m-Q4_K_M.gguf"
-    assert obtain("hf:o/m:q8_0").name == "m-Q8_0.gguf"
-    with pytest.raises(ModelError, match=r"no Q4_0.*Q8_0"):
-        obtain("hf:o/m:Q4_0")
-    hub.put("o/m/resolve/main/m-F16.gguf", b"GGUF, but flipped")
-    with pytest.raises(ModelError, match="SHA-256"):
-        obtain("hf:o/m:F16")
-    hub.requests.clear()
-    assert obtain("o/m").name == "m-Q4_K_M.gguf" and hub.requests == []
+def test_a_repository_is_checked_and_then_needs_no_network(hub):
+    names = ["mmproj-F16.gguf", "m-Q4_K_M.gguf", "m-IQ4_0.gguf", "sub/m-Q8_0.gguf", "m-F16.gguf"]
+    publish(hub, "o/m", {name: b"GGUF" + name.encode() for name in names})
+    sources = {
+        "o/m": ["m-Q4_K_M.gguf", "mmproj-F16.gguf"],
+        "hf:o/m:q8_0": ["m-Q8_0.gguf", "mmproj-F16.gguf"],
+        "hf:o/m:sub/m-Q8_0.gguf": ["m-Q8_0.gguf"],
+        f"{hub.url}/o/m/blob/main/m-IQ4_0.gguf": ["m-IQ4_0.gguf"],
+    }
+    for _ in ("fetched", "remembered"):
+        hub.log.clear()
+        for source, expected in sources.items():
+            assert [path.name for path in obtain_with_projector(source) if path] == expected
+    assert hub.log == []
+    hub.sums["m-F16.gguf"] = "0" * 64
+    for source, words in {
+        "hf:o/m:Q4_0": r"no Q4_0.*Q8_0",
+        "hf:o/m:F16": "SHA-256",
+        "hf:o/absent": "401.*HF_TOKEN",
+    }.items():
+        with pytest.raises(ModelError, match=words):
+            obtain(source)
 
 
-def test_without_a_usual_quantization_the_smallest_is_taken_as_in_a_browser(hub):
-    hub.publish("o/m", {"m-BF16.gguf": b"GGUF, and large", "m-Q5_K_M.gguf": b"GGUF"})
-    assert obtain("o/m").name == "m-Q5_K_M.gguf"
+def test_the_token_follows_a_rename_but_not_to_the_cdn_and_a_rate_limit_is_waited_out(hub):
+    publish(hub, "o/new", {"m-Q8_0.gguf": b"GGUF"})
+    hub.renamed["o/old"], hub.gated, hub.rate_limits = "o/new", {"o/new"}, [0]
+    assert obtain("hf:o/old").read_bytes() == b"GGUF"
+    assert hub.cdn.log
+    assert not any("authorization" in exchange.headers for exchange in hub.cdn.log)
+
+
+@pytest.mark.parametrize("suggestion", CATALOGUE, ids=lambda suggestion: suggestion.title)
+def test_the_builder_takes_every_suggested_model(hub, suggestion):
+    repo, choice = suggestion.source.split(":")[1:]
+    name = choice if choice.endswith(".gguf") else f"model-{choice}.gguf"
+    publish(hub, repo, {name: b"GGUF", "other-Q2_K.gguf": b"GGUF"})
+    assert obtain(suggestion.source).name == name
+
+
+def test_a_site_bundles_the_projector_that_comes_with_a_model(hub, tmp_path):
+    write_gguf(hub.folder / "o/m/m-Q8_0.gguf", tensors=1)
+    write_gguf(hub.folder / "o/m/mmproj-F16.gguf", tensors=1, architecture="clip")
+    manifest = site_files(SiteConfig(models=("hf:o/m",)))["models/m-Q8_0/manifest.json"]
+    roles = [file["role"] for file in json.loads(manifest.read_bytes())["files"]]
+    assert roles == ["model", "projector"]
 
 
 def test_the_starter_is_the_publishers_file_where_there_is_one(hub):
-    hub.publish("HuggingFaceTB/SmolLM2-360M-Instruct-GGUF", {f"{STARTER}.gguf": b"GGUF"})
+    publish(hub, "HuggingFaceTB/SmolLM2-360M-Instruct-GGUF", {f"{STARTER}.gguf": b"GGUF"})
     assert obtain(STARTER).read_bytes() == b"GGUF"
 
 
 def test_the_starter_is_otherwise_converted_once(hub, checkpoint):
     files = {path.name: path.read_bytes() for path in checkpoint.iterdir()}
-    hub.publish("HuggingFaceTB/SmolLM2-360M-Instruct", files)
+    publish(hub, "HuggingFaceTB/SmolLM2-360M-Instruct", files)
     path = obtain(STARTER)
     assert path.stem == STARTER
     assert gguf.GGUFReader(path).fields["general.license"].contents() == "mit"
-    hub.requests.clear()
-    assert obtain(STARTER) == path and hub.requests == []
+    hub.log.clear()
+    assert obtain(STARTER) == path and hub.log == []
 
 
 def test_an_unconvertible_model_is_refused_before_its_weights_come(hub):
-    hub.publish("o/m", {"config.json": b'{"model_type": "qwen3"}', "model.safetensors": b"big"})
+    publish(hub, "o/m", {"config.json": b'{"model_type": "qwen3"}', "model.safetensors": b"big"})
     with pytest.raises(ModelError, match=r"qwen3.*convert_hf_to_gguf"):
         obtain("o/m")
-    assert not [path for path in hub.requests if "safetensors" in path]
+    assert not hub.cdn.gets("safetensors")
 
 
 def test_local_files(tmp_path):

@@ -66,11 +66,13 @@ def test_agrees_with_the_gguf_package(find):
 
 
 def test_type_tables_agree_with_the_gguf_package():
+    newer = {"Q2_0", "F8_E4M3"}  # the package lacks them, and test_store_engine.py loads them
     for number, (name, block, size) in TENSOR_TYPES.items():
-        kind = gguf.GGMLQuantizationType(number)
-        assert (kind.name, gguf.GGML_QUANT_SIZES[kind]) == (name, (block, size))
+        if name not in newer:
+            kind = gguf.GGMLQuantizationType(number)
+            assert (kind.name, gguf.GGML_QUANT_SIZES[kind]) == (name, (block, size))
     for number, name in FILE_TYPES.items():
-        assert gguf.LlamaFileType(number).name.partition("_")[2] == name
+        assert name in newer or gguf.LlamaFileType(number).name.partition("_")[2] == name
 
 
 def test_describes_a_real_model():

@@ -7,12 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llamatab.formats.gguf import shards
-from llamatab.store import hub, resolve
-from llamatab.store.catalogue import CATALOGUE
-from llamatab.store.hub import Reference
+from llamatab.store import hub_files, resolve
+from llamatab.store.hub_files import HUB_URL, Reference
 from llamatab.store.jobs import Speed
 from llamatab.store.records import disk_name
-from llamatab.store.web import HUB_URL, HubSettings, Web
+from llamatab.store.web import HubSettings, Web
 
 MIRROR = "https://mirror.example/hub"
 
@@ -28,13 +27,14 @@ MIRROR = "https://mirror.example/hub"
         (f"{HUB_URL}/a/b?show_file_info=m.gguf", Reference("a/b", "m.gguf")),
         ("https://hf.co/a/b/resolve/main/m.gguf?download=true", Reference("a/b", "m.gguf")),
         (f"{MIRROR}/a/b/resolve/refs%2Fpr%2F1/m.gguf", Reference("a/b", "m.gguf", "refs/pr/1")),
+        ("hf.co/a/b", Reference("a/b")),
         (f"{MIRROR}/models/m.gguf", None),
         (f"{HUB_URL}/datasets/a/b/resolve/main/m.gguf", None),
         (f"{HUB_URL}.example/a/b", None),
     ],
 )
 def test_sources_on_the_hub(source, expected):
-    assert hub.parse(source, MIRROR) == expected
+    assert hub_files.parse(source, MIRROR) == expected
 
 
 @pytest.mark.parametrize(
@@ -46,15 +46,48 @@ def test_sources_on_the_hub(source, expected):
         ("Qwen3-4B-UD-Q4_K_XL.gguf", "UD-Q4_K_XL"),
         ("BF16/model-00002-of-00003.gguf", "BF16"),
         ("model-fp16.gguf", "F16"),
+        ("gpt-oss-20b-MXFP4_MOE.gguf", "MXFP4_MOE"),
         ("QwQ-32B.gguf", ""),
     ],
 )
 def test_quantisations_in_file_names(path, expected):
-    assert hub.quantization_of(path) == expected
+    assert hub_files.quantization_of(path) == expected
 
 
-def test_every_catalogue_entry_is_a_source_on_the_hub():
-    assert all(hub.parse(entry.source, HUB_URL).choice for entry in CATALOGUE)
+HEADS = "dflash-m-Q4_K_M dspark-m-Q4_K_M eagle3-m-Q4_K_M imatrix-m-Q4_K_M m-mtp-Q4_K_M mtp-m-Q4_K_M"
+
+
+@pytest.mark.parametrize(
+    ("names", "choice", "expected"),
+    [
+        (f"{HEADS} m-BF16 m-Q8_0", "", "m-Q8_0"),
+        (f"{HEADS} z-Q4_K_M", "q4_k_m", "z-Q4_K_M"),
+        ("MTP/m-Q8_0-MTP m-MTP-Q8_0", "Q8_0", "m-MTP-Q8_0"),
+        ("imatrix_unsloth m-BF16 m-Q5_K_M", "", "m-Q5_K_M"),
+        ("m-Q4_0 m-Q8_0", "", "m-Q8_0"),
+        ("m-Q2_K m-Q4_0", "", "m-Q4_0"),
+        ("m.imatrix m-imatrix-Q5_K_M", "", "m-imatrix-Q5_K_M"),
+        ("m-Q4_K_M m-UD-Q4_K_XL", "Q4_K_XL", "m-UD-Q4_K_XL"),
+        ("m-UD-Q4_K_XL", "UD-Q4_K_XL", "m-UD-Q4_K_XL"),
+        ("m-Q8_0 m-UD-Q4_K_M", "", "m-UD-Q4_K_M"),
+        ("m-F16 m-MXFP4_MOE", "MXFP4_MOE", "m-MXFP4_MOE"),
+        ("m-BF16 m-F16", "F16", "m-F16"),
+        ("m-Q4_K_M m-Q4_K", "Q4_K", "m-Q4_K"),
+        ("m-APEX-mini m-Q8_0", "apex-mini", "m-APEX-mini"),
+        ("m-Q4_K_M mmproj-F32 mmproj-F16 mmproj-Q8_0", "", "m-Q4_K_M mmproj-Q8_0"),
+        ("m-F16 mmproj-Q8_0 mmproj-f16", "", "m-F16 mmproj-f16"),
+        ("a/m-Q8_0 a/mmproj-F32 b/mmproj-Q8_0 mmproj-Q8_0", "", "a/m-Q8_0 a/mmproj-F32"),
+        ("m-Q8_0 other/mmproj-Q8_0", "", "m-Q8_0"),
+        ("m-Q8_0 mmproj-Q8_0 mtp-m-Q8_0", "mtp-m-Q8_0.gguf", "mtp-m-Q8_0"),
+    ],
+)
+def test_the_files_that_a_source_means(names, choice, expected):
+    files = {f"{name}.gguf": 100 if "BF16" in name else 10 for name in names.split()}
+    paths, projector = hub_files.choose(Reference("a/b", choice), files)
+    assert " ".join([*paths, projector or ""]).replace(".gguf", "").strip() == expected
+    for variant in hub_files.variants("a/b", files):
+        reference = hub_files.parse(variant.source, HUB_URL)
+        assert hub_files.choose(reference, files)[0] == [variant.path]
 
 
 def test_the_token_goes_only_to_the_endpoint_it_was_given_with():

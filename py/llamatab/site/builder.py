@@ -16,7 +16,7 @@ from llamatab.site import folder, release
 from llamatab.site.cache import cache_dir, cached, digest, files_under
 from llamatab.site.config import SiteConfig, checked_settings, read_text
 from llamatab.site.models import pack
-from llamatab.site.models.sources import STARTER, obtain
+from llamatab.site.models.sources import STARTER, obtain, obtain_with_projector
 from llamatab.site.release import Files
 from llamatab.site.runtime import LICENSES, shared_files
 from llamatab.site.server import ISOLATION_HEADERS
@@ -72,9 +72,10 @@ def _bundle(config: SiteConfig) -> tuple[list[dict[str, Any]], Files, str]:
     entries, notes = [], ""
     files: Files = {}
     for index, source in enumerate(sources):
-        gguf = obtain(source).absolute()
-        projector = obtain(config.projector).absolute() if config.projector and not index else None
-        packed = _packed(gguf, projector, config.max_file_size)
+        gguf, projector = obtain_with_projector(source)
+        if config.projector and not index:
+            projector = obtain(config.projector)
+        packed = _packed(gguf.absolute(), projector and projector.absolute(), config.max_file_size)
         manifest = json.loads((packed / pack.MANIFEST_NAME).read_bytes())
         name, at = manifest["name"], f"models/{manifest['name']}/"
         files |= files_under(packed, at)

@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         dest="models",
         action="append",
         metavar="SOURCE",
-        help="bundle a GGUF path, a URL or hf:owner/repo[:quant]; repeatable "
+        help="bundle a GGUF path, a URL or hf:owner/repo[:quant or file]; repeatable "
         "(default: SmolLM2-360M-Instruct)",
     )
     add(

@@ -19,15 +19,15 @@ from llamatab.store.getting import MEMORY_NOTICE, download, fetch_files, fit, in
 from llamatab.store.hub import (
     Repository,
     SearchPage,
-    Variant,
     configure_hub,
     hub_settings,
     search,
     variants,
 )
+from llamatab.store.hub_files import HUB_URL, Variant
 from llamatab.store.info import Fit, ModelInfo
 from llamatab.store.local import ModelFiles
-from llamatab.store.web import HUB_URL, HubSettings
+from llamatab.store.web import HubSettings
 
 __all__ = [
     "HUB_URL",

@@ -1,30 +1,23 @@
-"""The Hugging Face hub: search, a repository's quantisations, and their files and SHA-256 sums."""
+"""The Hugging Face hub: its settings, its search, and a repository's files with their sums."""
 
 import json
 import re
 from dataclasses import asdict, dataclass
 from typing import Any
-from urllib.parse import quote, unquote, urlencode, urljoin, urlsplit
+from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 from llamatab.environment import current
 from llamatab.errors import FormatError, ModelError, OptionError
 from llamatab.formats.gguf import shards
 from llamatab.platform.storage import Platform
-from llamatab.store.records import File, Part, Record, Role
-from llamatab.store.web import HUB_URL, HubSettings, Web
+from llamatab.store import hub_files
+from llamatab.store.hub_files import HUB_URL, Reference, Variant
+from llamatab.store.records import File, Part, Record
+from llamatab.store.web import HubSettings, Web
 
 _SETTINGS_FORMAT = 1
 _PAGE_SIZE = 20
 _MAX_TREE_PAGES = 20
-_REPO = r"\w[\w.-]*/\w[\w.-]*"
-_SHORT_FORM = re.compile(rf"hf:({_REPO})(?::(.+))?", re.ASCII)
-_LINK = re.compile(rf"/({_REPO})(?:/(blob|resolve|raw|tree)/([^/]+)(?:/(.+?))?)?/?", re.ASCII)
-_QUANTIZATION = re.compile(
-    r"(?<![a-z0-9])((?:UD-)?(?:[IT]?Q\d(?:_[a-z0-9]+)*|BF16|FP?16|FP?32|MXFP4))(?![a-z0-9])", re.I
-)
-# Q4_K_M is also llama.cpp's default.
-_PREFERRED = ("Q4_K_M", "Q4_0", "Q8_0")
-_PREFERRED_PROJECTORS = ("Q8_0", "F16", "BF16")
 
 
 @dataclass(frozen=True)
@@ -40,25 +33,6 @@ class SearchPage:
     repositories: list[Repository]
     next_page: str | None
     """Pass it to `search` as `page` for more."""
-
-
-@dataclass(frozen=True)
-class Variant:
-    """One model in a repository: a file, or a set of shards."""
-
-    source: str
-    quantization: str
-    path: str
-    size: int
-
-
-@dataclass(frozen=True)
-class Reference:
-    """A place on the hub. `choice` is a quantisation or a file's path."""
-
-    repo: str
-    choice: str = ""
-    revision: str = "main"
 
 
 async def hub_settings() -> HubSettings:
@@ -115,90 +89,24 @@ async def search(query: str, *, page: str | None = None) -> SearchPage:
 async def variants(repo: str) -> list[Variant]:
     """The models in a repository (`owner/name`), the smallest first."""
     web = await connect(await current())
-    reference = parse(f"hf:{repo.removeprefix('hf:')}", web.hub.endpoint)
+    reference = hub_files.parse(f"hf:{repo.removeprefix('hf:')}", web.hub.endpoint)
     assert reference
-    return _variants(reference.repo, await _listing(web, reference))
-
-
-def parse(source: str, endpoint: str) -> Reference | None:
-    """Where on the hub an `hf:` source or a link points. None for any other source."""
-    if source.startswith("hf:"):
-        if match := _SHORT_FORM.fullmatch(source):
-            return Reference(match[1], match[2] or "")
-        raise ModelError(f"{source!r} names no repository. Write hf:owner/repo[:quantisation].")
-    address, _, query = source.partition("#")[0].partition("?")
-    for base in (endpoint, HUB_URL, "https://hf.co"):
-        if address.startswith(base + "/") and (match := _LINK.fullmatch(address[len(base) :])):
-            if match[1].lower().endswith(".gguf") and not match[2] and base != HUB_URL:
-                return None  # a plain file on the mirror's host
-            # A repository's page keeps the file that it shows in its query.
-            showing = re.search(r"(?:^|&)show_file_info=([^&]+)", query)
-            path = showing[1] if showing else match[4] or ""
-            return Reference(match[1], unquote(path), unquote(match[3] or "main"))
-    return None
+    return hub_files.variants(reference.repo, _sizes(await _listing(web, reference)))
 
 
 async def plan(web: Web, reference: Reference) -> Record:
-    """The files to fetch. A vision model's projector comes with it, unless one file is named."""
+    """The files to fetch."""
     listing = await _listing(web, reference)
-    if reference.choice.lower().endswith(".gguf"):
-        path, projector = reference.choice, None
-    else:
-        path = choose(reference, _variants(reference.repo, listing)).path
-        projector = _projector(listing)
-    paths: list[tuple[str, Role]] = [(shard, "model") for shard in shards.siblings(path)]
+    paths, projector = hub_files.choose(reference, _sizes(listing))
+    files = [File(listing[path].name, "model", [listing[path]]) for path in paths]
     if projector:
-        paths.append((projector, "projector"))
-    files = []
-    for path, role in paths:
-        if path not in listing:
-            raise ModelError(f"{path} is missing from {reference.repo}. Check the name.")
-        files.append(File(listing[path].name, role, [listing[path]]))
-    origin = f"hf:{reference.repo.lower()}@{reference.revision}/{paths[0][0]}+{projector or ''}"
+        files.append(File(listing[projector].name, "projector", [listing[projector]]))
+    origin = f"hf:{reference.repo.lower()}@{reference.revision}/{paths[0]}+{projector or ''}"
     return Record(shards.stem(files[0].name), origin, [], files)
 
 
-def choose(reference: Reference, offered: list[Variant]) -> Variant:
-    if not offered:
-        raise ModelError(
-            f"{reference.repo} holds no GGUF model. Look for a repository whose name ends in "
-            f"-GGUF, or convert this one with: llamatab site --model {reference.repo}"
-        )
-    for wanted in [reference.choice.upper()] if reference.choice else _PREFERRED:
-        for variant in offered:
-            if variant.quantization == wanted or variant.path.upper().startswith(f"{wanted}/"):
-                return variant
-    if not reference.choice:
-        return offered[0]
-    names = ", ".join(dict.fromkeys(variant.quantization or variant.path for variant in offered))
-    raise ModelError(f"{reference.repo} has no {reference.choice}. Choose one of: {names}.")
-
-
-def quantization_of(path: str) -> str:
-    found = _QUANTIZATION.findall(shards.stem(path))
-    return found[-1].upper().replace("FP16", "F16").replace("FP32", "F32") if found else ""
-
-
-def _variants(repo: str, listing: dict[str, Part]) -> list[Variant]:
-    sizes: dict[str, int] = {}
-    for path, part in listing.items():
-        if not re.search(r"mmproj|imatrix\.gguf$", path, re.I):
-            first = shards.siblings(path)[0]
-            sizes[first] = sizes.get(first, 0) + (part.size or 0)
-    labels = [quantization_of(path) for path in sizes]
-    found = [
-        Variant(
-            f"hf:{repo}:{label if label and labels.count(label) == 1 else path}", label, path, size
-        )
-        for label, (path, size) in zip(labels, sizes.items(), strict=True)
-    ]
-    return sorted(found, key=lambda variant: variant.size)
-
-
-def _projector(listing: dict[str, Part]) -> str | None:
-    paths = [path for path in listing if "mmproj" in path.lower()]
-    best = (p for wanted in _PREFERRED_PROJECTORS for p in paths if quantization_of(p) == wanted)
-    return next(best, paths[0] if paths else None)
+def _sizes(listing: dict[str, Part]) -> dict[str, int]:
+    return {path: part.size or 0 for path, part in listing.items()}
 
 
 async def _listing(web: Web, reference: Reference) -> dict[str, Part]:
@@ -212,7 +120,7 @@ async def _listing(web: Web, reference: Reference) -> dict[str, Part]:
         rows, url = await _page(web, url)
         for row in rows:
             path, lfs = str(row.get("path")), row.get("lfs")
-            if row.get("type") == "file" and path.lower().endswith(".gguf"):
+            if row.get("type") == "file" and hub_files.is_gguf(path):
                 link = f"{endpoint}/{reference.repo}/resolve/{revision}/{quote(path)}"
                 # The hub masks the sums of a gated repository's files until access is granted.
                 digest = str(lfs.get("oid")) if isinstance(lfs, dict) else ""

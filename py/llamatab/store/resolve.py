@@ -11,7 +11,7 @@ from llamatab.errors import FormatError, LlamatabError, ModelError
 from llamatab.formats.gguf import shards
 from llamatab.formats.sources import source_kind
 from llamatab.platform.storage import Platform
-from llamatab.store import hub
+from llamatab.store import hub, hub_files
 from llamatab.store.records import File, Part, Record, single
 from llamatab.store.web import Web, file_name, shown
 
@@ -65,9 +65,7 @@ async def is_current(platform: Platform, record: Record) -> bool:
 
 
 async def _plan_address(platform: Platform, web: Web, source: str) -> Record:
-    if source.startswith(("huggingface.co/", "hf.co/")):
-        source = f"https://{source}"
-    if reference := hub.parse(source, web.hub.endpoint):
+    if reference := hub_files.parse(source, web.hub.endpoint):
         return await hub.plan(web, reference)
     try:
         url = urljoin(platform.site_url, source).partition("#")[0]

@@ -10,9 +10,9 @@ from urllib.parse import unquote, urlsplit
 from llamatab.errors import LlamatabError, ModelError, StorageError
 from llamatab.platform.http import Interrupted, Reply
 from llamatab.platform.storage import Platform
+from llamatab.store.hub_files import HUB_URL
 from llamatab.store.records import File
 
-HUB_URL = "https://huggingface.co"
 _RETRY_DELAYS = (0.2, 0.6)
 _LONGEST_WAIT = 5
 _MAX_JSON_BYTES = 16 << 20
