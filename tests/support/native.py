@@ -18,15 +18,16 @@ _OPTIONS = ("-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", "-DLLAMA_OPENSSL=O
 _REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
-def native_program(name: str) -> Path:
-    """One of llama.cpp's programs, such as llama-bench."""
+def native_program(name: str, *, gpu: bool = False) -> Path:
+    """One of llama.cpp's programs, such as llama-bench, with a GPU backend if asked."""
     folder = cache_dir() / f"tuned-llama.cpp-{_VERSION}"
-    program = folder / "build/bin" / name
+    build = folder / ("build-gpu" if gpu else "build")
+    program = build / "bin" / name
     if not program.exists():
         if not shutil.which("cmake"):
             raise RuntimeError(f"Install cmake and a C++ compiler, which build the native {name}.")
-        _run("cmake", "-S", _source(folder), "-B", folder / "build", *_OPTIONS)
-        _run("cmake", "--build", folder / "build", "--target", name, "-j", os.cpu_count())
+        _run("cmake", "-S", _source(folder), "-B", build, *_OPTIONS, *([_backend()] * gpu))
+        _run("cmake", "--build", build, "--target", name, "-j", os.cpu_count())
     return program
 
 
@@ -42,6 +43,11 @@ def real_size_model(quantization: str = "q4_0") -> Path:
     unfinished = out.with_suffix(".part")
     _run(native_program("llama-quantize"), full, unfinished, quantization)
     return unfinished.rename(out)
+
+
+def _backend() -> str:
+    name = "METAL" if sys.platform == "darwin" else "CUDA" if shutil.which("nvcc") else "VULKAN"
+    return f"-DGGML_{name}=ON"
 
 
 def _source(folder: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Firefox and WebKitGTK through WebDriver, and Chromium with a software GPU.
+"""Firefox and WebKitGTK through WebDriver, and Chromium with a software GPU or a real one.
 
 `DrivenPage` has the few calls of a Playwright page that `Harness` makes, so the same tests run.
 """
@@ -7,12 +7,34 @@ import contextlib
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from selenium import webdriver
 
 SWIFTSHADER = ("--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader")
 """Chromium's flags for a WebGPU adapter without shader-f16."""
+
+_VULKAN = (
+    "--use-angle=vulkan",
+    "--enable-features=Vulkan",
+    "--disable-vulkan-surface",
+    "--enable-dawn-features=vulkan_enable_f16_on_nvidia",
+)
+HARDWARE = (
+    *("--enable-gpu", "--enable-unsafe-webgpu", "--ignore-gpu-blocklist"),
+    *(_VULKAN if sys.platform == "linux" else ()),
+)
+"""Chromium's flags for the machine's own GPU, with no display."""
+
+# With those flags and no GPU, the request for an adapter may never be answered.
+REAL_GPU = """async () => {
+  const late = new Promise((resolve) => setTimeout(resolve, 15_000));
+  const adapter = await Promise.race([navigator.gpu?.requestAdapter(), late]);
+  if (!adapter?.features.has("shader-f16") || adapter.info.isFallbackAdapter) return null;
+  return `${adapter.info.vendor} ${adapter.info.architecture}`;
+}"""
+"""Gives the name of a GPU that llama.cpp can use, or nothing."""
 
 JSPI = "javascript.options.wasm_js_promise_integration"
 _LAVAPIPE = {

@@ -1,5 +1,7 @@
 """Browsers with software GPUs, and the same tiny weights in each engine's format."""
 
+import os
+
 import pytest
 
 from tests.support import other_browsers, webllm_fixture
@@ -20,6 +22,18 @@ def lavapipe(server, tmp_path_factory):
     """A Firefox harness whose WebGPU adapter has shader-f16."""
     with other_browsers.firefox(tmp_path_factory.mktemp("firefox")) as page:
         yield Harness(page, server)
+
+
+@pytest.fixture(scope="session")
+def gpu(request, launch, server):
+    """`lavapipe`, or Chromium on the machine's own GPU if LLAMATAB_REAL_GPU is set."""
+    if not os.environ.get("LLAMATAB_REAL_GPU"):
+        yield request.getfixturevalue("lavapipe")
+        return
+    with launch(args=other_browsers.HARDWARE) as context:
+        harness = Harness(context.pages[0], server)
+        assert harness.page.evaluate(other_browsers.REAL_GPU), "No GPU here has shader-f16."
+        yield harness
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ from tests.support.twin import CHAT, GREEDY, Watcher, farthest, greedy, piece, t
 SUBJECTS = {
     "cpu": ("swiftshader", "gguf", {"device": "cpu"}, ("cpu", "main")),
     "compat": ("swiftshader", "gguf", {"device": "cpu", "build": "compat"}, ("cpu", "compat")),
-    "webgpu": ("lavapipe", "gguf", {"device": "webgpu"}, ("webgpu", "main")),
+    "webgpu": ("gpu", "gguf", {"device": "webgpu"}, ("webgpu", "main")),
     "server": ("swiftshader", "twin_server", {}, ("remote", None)),
     "web-llm": ("swiftshader", "mlc", {}, ("webgpu", None)),
 }

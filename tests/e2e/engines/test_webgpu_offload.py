@@ -1,67 +1,10 @@
 """llama.cpp on WebGPU, and each way in which a GPU lets it down."""
 
-import contextlib
-
 import pytest
 
 import llamatab
+from tests.support.gpu_probes import FAULTS, ask, probing
 from tests.support.twin import CHAT, GREEDY, Watcher, farthest, greedy, piece
-
-# Put ahead of the engine's own code in its worker, to make a sound GPU misbehave on request.
-FAULTS = """
-if (self.name !== "em-pthread") {
-  let poisoned = false;
-  const devices = [];
-  const channel = new BroadcastChannel("gpu-faults");
-  channel.onmessage = ({ data }) => {
-    if (data === "nan") poisoned = true;
-    if (data === "lost") for (const device of devices) device.destroy();
-    channel.postMessage("done");
-  };
-  const wrap = (type, name, change) => {
-    const real = type.prototype[name];
-    type.prototype[name] = function (...args) { return change(real.bind(this), ...args); };
-  };
-  wrap(GPUAdapter, "requestDevice", async (real, wanted) => {
-    devices.push(await real(wanted));
-    return devices.at(-1);
-  });
-  wrap(GPUBuffer, "getMappedRange", (real, ...range) => {
-    const bytes = real(...range);
-    if (poisoned) new Float32Array(bytes).fill(NaN);
-    return bytes;
-  });
-  wrap(GPUDevice, "createBuffer", (real, wanted) =>
-    real(wanted.size > MEMORY ? { ...wanted, size: 2 ** 40 } : wanted));
-}
-"""
-
-
-@contextlib.contextmanager
-def faulty_gpu(memory="Infinity"):
-    """While this holds, new engines start with FAULTS. Buffers over `memory` bytes fail."""
-    from pyodide.code import run_js
-
-    restore = run_js("""(code) => {
-      const real = fetch;
-      self.fetch = async (url, ...rest) => `${url}`.endsWith("engine/hooks.js")
-        ? new Response(code + await (await real(url)).text()) : real(url, ...rest);
-      return () => { self.fetch = real; };
-    }""")(FAULTS.replace("MEMORY", str(memory)))
-    try:
-        yield
-    finally:
-        restore()
-
-
-async def cause(fault):
-    from pyodide.code import run_js
-
-    await run_js("""(fault) => new Promise((resolve) => {
-      const channel = new BroadcastChannel("gpu-faults");
-      channel.onmessage = () => resolve(channel.close());
-      channel.postMessage(fault);
-    })""")(fault)
 
 
 async def expect_the_cpu(gguf, on_cpu, reason):
@@ -91,7 +34,7 @@ def test_the_cpu_is_preferred_to_a_software_adapter(lavapipe, gguf, on_cpu):
 
 
 async def offload_then_fail(gguf, on_cpu, layers, offloaded, fault, reason):
-    with faulty_gpu():
+    with probing(FAULTS):
         model = await llamatab.load(gguf, device="webgpu", n_gpu_layers=layers)
     async with model:
         assert (model.device, model.report["offloaded_layers"]) == ("webgpu", offloaded)
@@ -103,7 +46,7 @@ async def offload_then_fail(gguf, on_cpu, layers, offloaded, fault, reason):
             pieces += filter(None, [piece(chunk)])
             if len(pieces) == 2 and piece(chunk):
                 assert model.device == "webgpu"
-                await cause(fault)
+                await ask(fault)
         assert 0 < farthest(watcher.scores[0], on_cpu["logits"]) < 0.05
         assert pieces == on_cpu["pieces"]
         assert watcher.accepted == on_cpu["tokens"] and len(watcher.ids) == len(pieces)
@@ -116,14 +59,14 @@ async def offload_then_fail(gguf, on_cpu, layers, offloaded, fault, reason):
     [(None, 3, "lost", "device was lost"), (2, 2, "nan", "NaN")],
     ids=["full offload, device lost", "partial offload, NaN logits"],
 )
-def test_a_reply_goes_on_on_the_cpu(lavapipe, gguf, on_cpu, layers, offloaded, fault, reason):
+def test_a_reply_goes_on_on_the_cpu(gpu, gguf, on_cpu, layers, offloaded, fault, reason):
     case = {"layers": layers, "offloaded": offloaded, "fault": fault, "reason": reason}
-    lavapipe.call(offload_then_fail, gguf=gguf, on_cpu=on_cpu, **case)
+    gpu.call(offload_then_fail, gguf=gguf, on_cpu=on_cpu, **case)
 
 
 async def fail_between_bursts(gguf):
     text = " ".join(map(str, range(60)))
-    with faulty_gpu():
+    with probing(FAULTS):
         model = await llamatab.load(gguf, device="webgpu")
     async with model:
         options = {"grammar": f'root ::= "{text}"', "max_chunk_delay": 0.02}
@@ -132,16 +75,16 @@ async def fail_between_bursts(gguf):
             pieces.append(piece(chunk) or "")
             if len(pieces) == 3:
                 assert model.device == "webgpu"
-                await cause("lost")
+                await ask("lost")
         assert ("".join(pieces), model.device) == (text, "cpu")
 
 
-def test_a_reply_in_bursts_goes_on_without_a_gap_or_a_repeat(lavapipe, gguf):
-    lavapipe.call(fail_between_bursts, gguf=gguf)
+def test_a_reply_in_bursts_goes_on_without_a_gap_or_a_repeat(gpu, gguf):
+    gpu.call(fail_between_bursts, gguf=gguf)
 
 
 async def load_with_too_little_memory(gguf, on_cpu):
-    with faulty_gpu(memory=200_000):
+    with probing(FAULTS, memory=200_000):
         model = await llamatab.load(gguf, n_gpu_layers=3)
     async with model:
         assert model.device == "cpu"
@@ -149,5 +92,5 @@ async def load_with_too_little_memory(gguf, on_cpu):
         assert await greedy(model) == on_cpu["text"]
 
 
-def test_with_too_little_gpu_memory_it_loads_on_the_cpu(lavapipe, gguf, on_cpu):
-    lavapipe.call(load_with_too_little_memory, timeout=30, gguf=gguf, on_cpu=on_cpu)
+def test_with_too_little_gpu_memory_it_loads_on_the_cpu(gpu, gguf, on_cpu):
+    gpu.call(load_with_too_little_memory, timeout=30, gguf=gguf, on_cpu=on_cpu)
