@@ -50,7 +50,7 @@ _DISTINCT_ROWS = 61
 
 
 def tiny(architecture: str) -> Path:
-    """It has the first 1,024 tokens of SmolLM2, and its greedy text is ASCII nonsense."""
+    """An F32 model with the first 1,024 tokens of SmolLM2. Its greedy text is ASCII nonsense."""
     plan = TINY[architecture].untied()
     out = _cached_path(f"tiny-{architecture}")
     if not out.exists():
@@ -61,15 +61,15 @@ def tiny(architecture: str) -> Path:
                 values = _random_values(name, shape, random)
                 if name == "output.weight":
                     values[_unprintable(plan.vocabulary)] = 0
-                convert.add_tensor(writer, name, values, _type_of(name, shape, Type.Q8_0).name)
+                writer.add_tensor(name, values)
     return out
 
 
 def true_size(name: str, *, weights: bool = False) -> Path:
     """A Q4_K_M of one of `TRUE_SIZE`.
 
-    Its matrices repeat a few seeded rows if `weights` is set. Otherwise all tensors are zero, and
-    take no room on the disk.
+    Its matrices repeat a few seeded rows if `weights` is set. Otherwise they are zero, and take
+    no room on the disk.
     """
     out = _cached_path(name if weights else f"{name}-empty")
     if not out.exists():
@@ -85,7 +85,7 @@ def write_large(out, plan, merges, *, weights):
     _describe(writer, plan, context=131072, merges=merges)
     tensors = []
     for name, shape in plan.shapes.items():
-        kind = _type_of(name, shape, _k_type(name, plan))
+        kind = _k_type(name, plan)
         block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
         size = math.prod(shape) // block * block_bytes
         writer.add_tensor_info(name, shape, np.dtype(np.float32), size, raw_dtype=kind)
@@ -99,7 +99,7 @@ def write_large(out, plan, merges, *, weights):
         end = file.seek(0, 2)
         for name, shape, kind, size in tensors:
             end = file.seek(end + -end % gguf.GGUF_DEFAULT_ALIGNMENT) + size
-            if weights and kind == Type.F32:
+            if kind == Type.F32:
                 file.write(_random_values(name, shape, random))
             elif weights:
                 rows = random_weights(kind, (_DISTINCT_ROWS, shape[-1]), random, shape[-1] ** -0.5)
@@ -127,14 +127,10 @@ def _describe(writer, plan, *, context, merges=0):
     listed += itertools.islice((f"{n} §" for n in itertools.count()), max(merges - len(listed), 0))
 
 
-def _type_of(name, shape, matrix_type):
-    small = ("norm", "conv1d", "conv.weight", "ssm_a", "ssm_d", ".bias", "gate_inp", "sinks")
-    is_small = len(shape) == 1 or (any(part in name for part in small) and "alpha" not in name)
-    return Type.F32 if is_small else matrix_type
-
-
 def _k_type(name, plan):
     """llama-quantize gives six bits to the output, and to two matrices in half of the layers."""
+    if plan.shapes[name][-1] % 256 or len(plan.shapes[name]) == 1:
+        return Type.F32
     finer = name == ("output.weight" if "output.weight" in plan.shapes else "token_embd.weight")
     if name.endswith(("attn_v.weight", "ffn_down.weight")):
         finer = int(name.split(".")[1]) % 2 == 0

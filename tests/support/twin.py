@@ -36,11 +36,11 @@ def farthest(left, right):
     return max(abs(a - b) for a, b in zip(left, right, strict=True))
 
 
-async def reference(source):
+async def reference(source, **options):
     import llamatab
 
     watcher = Watcher()
-    async with await llamatab.load(source, device="cpu") as model:
+    async with await llamatab.load(source, device="cpu", **options) as model:
         reply = await greedy(model, logits_processor=[watcher])
         pieces = [model.vocab[token] for token in watcher.accepted]
     assert len(set(pieces)) > 3 and reply == "".join(pieces) and reply.isascii(), pieces
