@@ -1,4 +1,4 @@
-"""The reply while it is written. It redraws a few times a second, and only its last block."""
+"""The reply while it is written. It redraws a few times a second, and only what is new."""
 
 from __future__ import annotations
 
@@ -28,35 +28,7 @@ _SECONDS_WHEN_CROWDED = 0.3
 _STAGES = {"download": "Downloading", "verify": "Checking", "load": "Loading"}
 
 
-class _Text:
-    """A growing text as keyed blocks. The renderers that it needs load as it goes."""
-
-    def __init__(self) -> None:
-        self._stream = markdown.Stream()
-        self._blocks: list[tuple[str, Html]] = []
-        self._preparing = False
-
-    def blocks(self, text: str) -> list[tuple[str, Html]]:
-        if not self._preparing:
-            self._preparing = True
-            ui.spawn(self._prepare(text), redraw=False)
-        tail = self._stream.feed(text)
-        del self._blocks[len(self._stream.closed) :]
-        for closed in self._stream.closed[len(self._blocks) :]:
-            self._blocks.append(self._next_block(closed))
-        return [*self._blocks, self._next_block(tail)] if tail else self._blocks
-
-    def _next_block(self, content: Html) -> tuple[str, Html]:
-        key = f"live-{len(self._blocks)}"
-        return key, h.div(content, id=key, class_="markdown")
-
-    async def _prepare(self, text: str) -> None:
-        if await markdown.prepare(text):
-            self._stream, self._blocks = markdown.Stream(), []
-        self._preparing = False
-
-
-_text = _Text()
+_text = markdown.Live(ui, "live-text")
 _text_owner: tuple[Turn, str] | None = None
 
 
@@ -80,10 +52,13 @@ def draw() -> None:
 
 
 def _show() -> None:
+    global _text_owner
     if turn := state.visible_turn:
         ui.show_list("replying", [("live-turn", _ARTICLE)])
         ui.show_list("live", _items(turn))
+        _text.draw(turn.message.text if turn.message else "")
     else:
+        _text_owner = None
         ui.show_list("replying", [])
         ui.forget_list("live")
 
@@ -96,11 +71,12 @@ def _items(turn: Turn) -> list[tuple[str, Html]]:
     items = []
     if message := turn.message:
         if _text_owner != (turn, message.id):
-            _text, _text_owner = _Text(), (turn, message.id)
+            _text, _text_owner = markdown.Live(ui, "live-text"), (turn, message.id)
         if message.reasoning:
             fold = parts.reasoning(message.reasoning, growing=not message.text)
             items.append(("live-reasoning", h.div(fold, id="live-reasoning")))
-        items += _text.blocks(message.text)
+        if message.text:
+            items.append(("live-text", h.div(id="live-text", class_="markdown")))
         if message.tool_calls:
             calls = map(parts.tool_call, message.tool_calls)
             items.append(("live-calls", h.div(calls, id="live-calls", class_="stack")))

@@ -12,7 +12,7 @@ from toolchain.checkout import NPM_LOCK, ROOT, step
 
 _COMPILED_IN = Path(__file__).with_name("compiled-in.txt")
 _NOTICE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
-_NOT_SHIPPED = re.compile(r"node_modules/(@?esbuild|@types/|ws$)")
+_NOT_SHIPPED = re.compile(r"node_modules/(@?esbuild|@types/|ws$|commander$)")
 
 
 def _npm_notices() -> Iterator[str]:

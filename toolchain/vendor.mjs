@@ -4,6 +4,7 @@ import { build } from "esbuild";
 const modules = {
   idiomorph: 'export * from "idiomorph";',
   "hash-wasm": 'export { createSHA256, sha256 } from "hash-wasm";',
+  katex: 'import "katex/contrib/mhchem"; export { render } from "katex";',
   codemirror: `
     export * from "codemirror";
     export * from "@codemirror/commands";
@@ -23,3 +24,14 @@ for (const [name, contents] of Object.entries(modules)) {
     format: "esm",
   });
 }
+
+// KaTeX's style sheet and its fonts. Every browser takes the first format, WOFF2.
+await build({
+  entryPoints: ["katex/dist/katex.css"],
+  outdir: process.argv[2],
+  bundle: true,
+  minify: true,
+  loader: { ".woff2": "file" },
+  external: ["*.woff", "*.ttf"],
+  assetNames: "fonts/[name]",
+});

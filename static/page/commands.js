@@ -1,6 +1,6 @@
 // What Python can ask of the page. app/ui.py is the other half.
 import { touchOnly } from "./events.js";
-import { activate, destroyRemovedWidgets, morph, parse } from "./morph.js";
+import { activate, destroyRemovedWidgets, grow, morph, parse } from "./morph.js";
 import { setFollowing } from "./scroll.js";
 
 /** @param {string} id */
@@ -32,6 +32,10 @@ const commands = {
   fill({ id, html }) {
     const element = find(id);
     if (element) morph(element, html, "innerHTML");
+  },
+  grow({ id, html }) {
+    const element = find(id);
+    if (element) grow(element, html);
   },
   list({ id, items }) {
     const element = find(id);

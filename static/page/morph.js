@@ -4,6 +4,8 @@ import { Idiomorph } from "../runtime/vendor/idiomorph.js";
 
 /** @type {Map<Element, Promise<{update?: () => void, destroy?: () => void}>>} */
 const widgets = new Map();
+/** A second `import()` may take a frame, in which a widget would show bare. */
+const modules = new Map();
 /** @type {WeakSet<Node>} */
 const keepsValue = new WeakSet();
 
@@ -61,6 +63,38 @@ export function morph(target, html, morphStyle) {
 }
 
 /**
+ * Like `morph` for the children, but `<template data-kept="n">` stands for n that stay as they are.
+ * @param {Element} target
+ * @param {string} html
+ */
+export function grow(target, html) {
+  layOver(target, fragment(html));
+}
+
+/**
+ * @param {Element} target
+ * @param {ParentNode} source
+ */
+function layOver(target, source) {
+  let at = 0;
+  for (const fresh of [...source.children]) {
+    if (fresh instanceof HTMLTemplateElement) {
+      at += Number(fresh.dataset.kept);
+      continue;
+    }
+    const old = target.children[at++];
+    if (old && fresh.querySelector("template")) layOver(old, fresh);
+    else if (old?.tagName === fresh.tagName) morph(old, fresh.outerHTML, "outerHTML");
+    else {
+      if (old) old.replaceWith(fresh);
+      else target.append(fresh);
+      activate(fresh);
+    }
+  }
+  while (target.children[at]) target.children[at].remove();
+}
+
+/**
  * Do for new markup what the Content-Security-Policy keeps it from doing itself.
  * @param {Element} root
  */
@@ -72,13 +106,18 @@ export function activate(root) {
       element.style.setProperty(`--${name}`, String(value));
     }
     if (widget && !widgets.has(element)) {
-      const loading = import(new URL(`../${widget}`, import.meta.url).href);
-      widgets.set(
-        element,
-        loading.then((module) => module.mount(element)),
-      );
+      widgets.set(element, mount(widget, element));
     }
   }
+}
+
+/**
+ * @param {string} path
+ * @param {HTMLElement} element
+ */
+async function mount(path, element) {
+  if (!modules.has(path)) modules.set(path, import(new URL(`../${path}`, import.meta.url).href));
+  return (await modules.get(path)).mount(element);
 }
 
 export function destroyRemovedWidgets() {

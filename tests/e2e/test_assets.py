@@ -10,19 +10,18 @@ from tests.support.browser import MODEL, in_browser
 async def test_every_bundled_package_works_after_require():
     from llamatab.browser.assets import require
 
-    await require("numpy", "mdit-py-plugins", "pygments", "latex2mathml", "pypdf", "micropip")
-    import latex2mathml.converter
+    await require("numpy", "markdown-it-py", "pygments", "charset-normalizer", "pypdf", "micropip")
+    import charset_normalizer
     import markdown_it
     import micropip
     import numpy as np
     import pypdf
-    from mdit_py_plugins.dollarmath import dollarmath_plugin
     from pygments.lexers import get_lexer_by_name
 
     assert np.linalg.norm([3, 4]) == 5
     assert sorted(np.random.default_rng(0).permutation(3)) == [0, 1, 2]
-    assert "math" in markdown_it.MarkdownIt().use(dollarmath_plugin).render("$x$")
-    assert "<mfrac>" in latex2mathml.converter.convert(r"\frac12")
+    assert "<em>" in markdown_it.MarkdownIt().render("*x*")
+    assert str(charset_normalizer.from_bytes("Grüße".encode()).best()) == "Grüße"
     assert get_lexer_by_name("rust").name == "Rust"
     assert pypdf.PdfWriter().add_blank_page(10, 20).mediabox.height == 20
     assert "numpy" in micropip.list()

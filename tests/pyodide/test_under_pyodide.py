@@ -21,7 +21,7 @@ def test_every_module_imports_from_bytecode_and_keeps_its_source(selenium):
         import asyncio, importlib, inspect, zipfile
         from llamatab.browser.assets import require
 
-        await require("numpy", "mdit-py-plugins", "pygments", "latex2mathml", "pypdf")
+        await require("numpy", "markdown-it-py", "pygments", "charset-normalizer", "pypdf")
         modules = [
             importlib.import_module(name[:-3].removesuffix("/__init__").replace("/", "."))
             for name in zipfile.ZipFile("/llamatab.zip").namelist()

@@ -1,5 +1,6 @@
 """Messages as HTML. The libraries behind it load on first need."""
 
-from .text import Stream, markdown, prepare
+from .live import Live
+from .text import markdown, prepare
 
-__all__ = ["Stream", "markdown", "prepare"]
+__all__ = ["Live", "markdown", "prepare"]

@@ -1,20 +1,31 @@
 """Code blocks, highlighted by Pygments."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 from .. import wheels
-from ..html import Html, h
+from ..html import Child, Html, h
 
 # Past this many characters, colour is not worth the wait.
 _MOST_HIGHLIGHTED = 30_000
 
 
-def code_block(source: str, language: str = "", *, growing: bool = False) -> Html:
-    """A `growing` block stays plain: colouring it at each token would slow the reply."""
+def code_block(source: str, language: str = "") -> Html:
     source = source.removesuffix("\n")
-    coloured = language and not growing and len(source) <= _MOST_HIGHLIGHTED
-    body = _highlight(source, language) if coloured and wheels.ready("pygments") else source
+    coloured = language and len(source) <= _MOST_HIGHLIGHTED and wheels.ready("pygments")
+    return _frame(_highlight(source, language) if coloured else source, language)
+
+
+def growing_code_block(lines: Iterable[str], language: str) -> Html:
+    """Plain, because colouring at each token would slow the reply. Each line is an element."""
+    return _frame(
+        [line if isinstance(line, Html) else h.span(line, class_="line") for line in lines],
+        language,
+    )
+
+
+def _frame(body: Child, language: str) -> Html:
     return h.div(
         h.div(
             h.span(language[:40]),
