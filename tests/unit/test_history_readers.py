@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 
 import pytest
@@ -265,3 +266,64 @@ def test_any_wrong_value_is_read_or_reported(name, random, wrong):
     else:
         for format in history.FORMATS:
             assert write_export(chats, format)
+
+
+def chatgpt_reply(text, **metadata):
+    message = {"author": {"role": "assistant"}, "content": {"parts": [text]}, "metadata": metadata}
+    (chat,), problems = read(json.dumps({"mapping": {"a": {"message": message}}}))
+    assert problems == []
+    return chat.path[0].text
+
+
+CITE = "\ue200cite\ue202turn0search1\ue201"
+SITE = {"title": "A [site]", "url": "https://example.com/a"}
+LINK = "[A site](https://example.com/a)"
+
+
+@pytest.mark.parametrize(
+    ("text", "references", "expected"),
+    [
+        (f"So. {CITE}", [{"matched_text": CITE, "alt": f"({LINK})"}], f"So. ({LINK})"),
+        (f"So. {CITE}", [{"matched_text": CITE, "alt": None, "items": [SITE]}], f"So. ({LINK})"),
+        (f"\ue203So.\ue204{CITE}", None, "So."),
+        ('In \ue200entity\ue202["city","Paris","in France"]\ue201.', [], "In Paris."),
+        ("\ue200url\ue202A site\ue202https://example.com/a\ue201", [7], LINK),
+        ("So it is.", [{"matched_text": " ", "alt": "", "sources": [SITE]}],
+         f"So it is.\n\nSources: {LINK}"),
+        (CITE, [{"matched_text": CITE, "alt": LINK}, {"sources": [SITE]}], LINK),
+        ("【注意】", [], "【注意】"),
+    ],
+)  # fmt: skip
+def test_chatgpt_markers_become_their_text_and_links(text, references, expected):
+    assert chatgpt_reply(text, content_references=references) == expected
+
+
+def test_older_chatgpt_citations_become_links():
+    citations = [{"start_ix": 4, "end_ix": 14, "metadata": SITE}]
+    assert chatgpt_reply("So. 【3†source】", citations=citations) == f"So. ({LINK})"
+
+
+def test_a_zip_inside_the_zip_is_read():
+    conversations = zipped(**{"conversations-000.json": sample("chatgpt.json"), "user.json": "{}"})
+    folder = "User Online Activity"
+    data = zipped(
+        **{
+            f"{folder}/Conversations__a-chatgpt-0001.zip": conversations,
+            f"{folder}/Conversations__a-chatgpt-0002.zip": conversations[:50],
+            f"{folder}/Files__a-files-0001.zip": "never opened",
+            "User Profile/profile.json": "{}",
+        }
+    )
+    chats, (problem,) = read(data)
+    assert outline(chats) == outline(read(sample("chatgpt.json"))[0])
+    assert "chatgpt-0002.zip: it is damaged" in problem
+    assert read(zipped(**{"backup.ZIP": zipped(**{"a.jsonl": sample("openai.jsonl")})}))[0]
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_half_an_emoji_in_any_text_is_mended(name):
+    fields = "content|text|value|title|name|system|arguments|reasoning\\w*|thinking"
+    text = re.sub(rf'("(?:{fields})": ?"|"parts": ?\[\s*")', r"\1\\ud83d", sample(name).decode())
+    chats, _ = read(text)
+    said = [[chat.title, chat.system, *(m.to_openai() for m in chat)] for chat in chats]
+    assert "\ufffd".encode() in json.dumps(said, ensure_ascii=False).encode()

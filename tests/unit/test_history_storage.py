@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from llamatab import history
+from llamatab.conversation import Attachment
 from llamatab.errors import FormatError, StorageError
+from llamatab.options.messages import check_messages
 from llamatab.platform.database import MemoryDatabase
 from tests.support.scripted_model import ScriptedModel, text_of
 
@@ -36,7 +38,7 @@ async def stored_chat(tab, *texts, **fields):
 
 
 async def test_a_chat_comes_back_as_it_was_saved(tab, other_tab):
-    chat = await stored_chat(tab, "q", "a\nb \ud83d", system="s", settings={"options": {"seed": 1}})
+    chat = await stored_chat(tab, "q", "a\nb 😀", system="s", settings={"options": {"seed": 1}})
     first = chat.leaf
     chat.branch(first, "other")
     chat.select(first)
@@ -133,6 +135,45 @@ async def test_summaries_put_pinned_first_and_search_reads_every_branch(tab):
     assert (found.id, found.message_id, found.snippet) == (chat.id, hidden, 'Die "Straße" ist lang')
     assert [summary.id for summary in await tab.search("recipe")] == [pinned.id]
     assert await tab.search("assistant") == []
+
+
+@pytest.mark.parametrize(
+    ("words", "snippet"),
+    [
+        ("capital France", "What is the capital of France?"),
+        ("  FRANCE   capital ", "What is the capital of France?"),
+        ("trip paris what capital", "What is the capital of France?"),
+        ('"capital of"', "What is the capital of France?"),
+        ("seine", "rivers.txt The Seine flows. tower.png"),
+        ("tower.png", "rivers.txt The Seine flows. tower.png"),
+        ("trip", ""),
+        ("capital Italy", None),
+        ('"of capital"', None),
+        ("QUJD", None),
+        ("text/plain", None),
+    ],
+)
+async def test_search_wants_all_words_in_any_order_and_reads_attachments(tab, words, snippet):
+    chat = tab.new(title="Trip")
+    files = [
+        Attachment(kind="text", name="rivers.txt", data="The Seine flows."),
+        Attachment(kind="image", name="tower.png", data="QUJD"),
+    ]
+    chat.add("user", "What is the capital of France?", attachments=files)
+    chat.add("assistant", "Paris.")
+    await chat.save()
+    found = [(each.snippet, each.message_id) for each in await tab.search(words)]
+    assert found == ([] if snippet is None else [(snippet, chat.path[0].id if snippet else None)])
+
+
+async def test_a_chat_stored_with_half_an_emoji_can_be_continued(tab):
+    chat = tab.new("s \ud83d")
+    chat.add("user", "a \ud83d 😀", attachments=[Attachment(kind="text", data="\ude00")])
+    chat.add("assistant", "b", reasoning="\ud83d")
+    await chat.save()
+    again = await tab.load(chat.id)
+    assert again.path[0].text == "a \ufffd 😀"
+    check_messages(again.messages)
 
 
 async def test_records_take_any_key(tab):

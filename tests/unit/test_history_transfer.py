@@ -163,3 +163,34 @@ async def test_a_message_with_an_empty_id_does_not_spoil_its_chat_or_the_next_ba
     assert list(map(str, result.problems)) == ["line 1, message 1: its id is empty."]
     (chat,) = read_export(await exported(store))
     assert [message.id for message in chat] == ["kept"]
+
+
+async def test_our_own_openai_export_adds_no_chat_twice():
+    store = await history.open()
+    files = [
+        Attachment(kind="text", name="a.txt", data="Notes"),
+        Attachment(kind="text", name="b.txt", data="More"),
+        Attachment(kind="image", media_type="image/png", data="QUJD", offset=2),
+    ]
+    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    chat = store.new("Be brief.", title="Renamed")
+    chat.add("user", "Too long", status="refused")
+    question = chat.add("user", "Look", attachments=files)
+    chat.add("assistant", "", tool_calls=(call,), reasoning="Hm.")
+    chat.add("tool", "4", tool_call_id="c")
+    await chat.save()
+    data = await exported(store, "openai")
+
+    chat.add("assistant", "It went on after the export,")
+    chat.branch(question.id, "and then took another branch.")
+    await chat.save()
+    result = await history.import_file(store, data)
+    assert (result.added, result.unchanged, len(await store.summaries())) == (0, 1, 1)
+    assert (await history.import_file(store, data.replace(b'"4"', b'"5"'))).added == 1
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+async def test_any_import_is_recognised_in_its_openai_export(name):
+    store = await history.open()
+    await history.import_file(store, sample(name))
+    assert (await history.import_file(store, await exported(store, "openai"))).added == 0

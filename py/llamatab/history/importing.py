@@ -9,9 +9,10 @@ from typing import IO
 
 from ..conversation import Conversation
 from ..errors import FormatError, OptionError, StorageError
+from .branches import StoredBranches
 from .code import holds_code, unapproved
 from .exporting import SECRET_KIND
-from .readers.detect import KNOWN, Item, read_file
+from .readers.detect import KNOWN, Item, Transcript, read_file
 from .readers.native import Setting
 from .storage import History
 
@@ -54,7 +55,7 @@ def read_export(
     in it is a `FormatError`.
     """
     problems: list[Problem] = []
-    chats = [item for item in _items(data, problems) if isinstance(item, Conversation)]
+    chats = [_chat(item) for item in _items(data, problems) if not isinstance(item, Setting)]
     for problem in problems:
         if on_problem:
             on_problem(problem)
@@ -72,16 +73,21 @@ async def import_file(
     """
     result = Imported()
     known = {summary.id for summary in await history.summaries()}
+    branches = StoredBranches(history, known)
     with history.batch():
         for item in _items(data, result.problems, on_progress):
             try:
                 if isinstance(item, Setting):
                     await _add_setting(history, item, result)
+                elif (chat := _chat(item)).id in known:
+                    await _merge_chat(history, chat, result)
+                elif isinstance(item, Transcript) and await branches.hold(chat):
+                    result.unchanged += 1
                 else:
-                    await (_merge_chat if item.id in known else _add_chat)(history, item, result)
-                    known.add(item.id)
+                    await _add_chat(history, chat, result)
+                    known.add(chat.id)
             except FormatError as error:
-                name = item.key if isinstance(item, Setting) else item.title
+                name = item.key if isinstance(item, Setting) else _chat(item).title
                 result.problems.append(Problem(repr(name), str(error)))
             except StorageError as error:
                 raise StorageError(
@@ -90,6 +96,10 @@ async def import_file(
                 ) from error
             await asyncio.sleep(0)
     return result
+
+
+def _chat(item: Conversation | Transcript) -> Conversation:
+    return item.chat if isinstance(item, Transcript) else item
 
 
 def _items(

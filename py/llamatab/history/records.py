@@ -3,11 +3,12 @@
 import json
 import re
 from dataclasses import asdict
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, cast, get_args
 
 from ..conversation import Attachment, Conversation, Message
 from ..conversation.message import AttachmentKind, Json, Role, Status
 from ..errors import FormatError
+from ..formats.text import whole_characters
 
 VERSION = 1
 T = TypeVar("T")
@@ -61,7 +62,7 @@ def field(record: object, key: str, kind: type[T], default: T | None = None) -> 
     if not isinstance(value, kind):
         found = "is missing" if value is None else f"is {_glimpse(value)}"
         raise FormatError(f'"{key}" {found}, and should be {_KIND_NAMES[kind]}')
-    return value
+    return cast(T, whole_characters(value)) if isinstance(value, str) else value
 
 
 def choice(record: object, key: str, options: Any, default: str | None = None) -> Any:
@@ -84,13 +85,14 @@ def tool_call(record: object, fallback_id: str) -> Json:
     function = field(record, "function", dict, as_object(record))
     arguments = function.get("arguments", "")
     extra = as_object(record).get("extra_content")
+    arguments = arguments if isinstance(arguments, str) else dumps(arguments)
     return {
         **({"extra_content": extra} if isinstance(extra, dict) else {}),
         "id": field(record, "id", str, fallback_id),
         "type": "function",
         "function": {
             "name": field(function, "name", str),
-            "arguments": arguments if isinstance(arguments, str) else dumps(arguments),
+            "arguments": whole_characters(arguments),
         },
     }
 

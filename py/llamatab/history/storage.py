@@ -17,7 +17,7 @@ from ..errors import FormatError, StorageError
 from ..platform.database import Database, Writes
 from . import layout, records
 from .layout import Snapshot
-from .search import matches
+from .search import matches, terms_of
 
 
 @dataclass(frozen=True)
@@ -72,15 +72,14 @@ class History:
         return sorted(found, key=lambda summary: (not summary.pinned, -summary.updated))
 
     async def search(self, words: str) -> list[Summary]:
-        """The chats whose title or messages hold these words, in the order of `summaries`."""
-        words = words.strip()
-        if not words:
+        """The chats that hold all these words anywhere, in the order of `summaries`."""
+        if not (terms := terms_of(words)):
             return await self.summaries()
-        hits = {match.chat_id: match async for match in matches(self._database, words)}
+        hits = await matches(self._database, terms)
         return [
-            replace(summary, snippet=hit.snippet, message_id=hit.message_id) if hit else summary
+            replace(summary, snippet=hit.snippet, message_id=hit.message_id)
             for summary in await self.summaries()
-            if (hit := hits.get(summary.id)) or words.casefold() in summary.title.casefold()
+            if (hit := hits[summary.id]).completes(terms, summary.title)
         ]
 
     async def load(self, chat_id: str) -> Conversation:

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from ...conversation import Conversation, Message
 from ...conversation.message import Json
+from ...formats.text import whole_characters
 from ..records import field, seconds
+from .citations import with_links
 from .draft import Draft
 from .linear import role_of
 
@@ -61,7 +63,7 @@ def _message(source: Json, content: Json) -> Message | None:
         return None
     pieces = [_part_text(part) for part in field(content, "parts", list, [])]
     pieces += [field(content, "text", str, ""), field(content, "result", str, "")]
-    text = "\n".join(filter(None, pieces))
+    text = whole_characters(with_links("\n".join(filter(None, pieces)), metadata))
     if not text.strip():
         return None
     if kind == "code":

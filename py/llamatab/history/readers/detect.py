@@ -1,28 +1,30 @@
-"""Telling the formats apart by their content, and finding the files inside a ZIP."""
+"""Telling the formats apart by their content."""
 
 import io
-import re
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import IO
 
 from ...conversation import Conversation
 from ...conversation.message import Json
 from ...errors import FormatError
 from ...formats.scanner import Record, Report, Scanner
-from . import chatgpt, linear, llamacpp, native
+from . import archives, chatgpt, linear, llamacpp, native
 from .draft import Draft
 from .native import Setting
 
 MAX_JSON_BYTES = 2_000_000_000
 KNOWN = "llamatab, OpenAI, ShareGPT, ChatGPT or llama.cpp's web UI"
 
-_CHATGPT_MEMBER = re.compile(r"(^|/)conversations(-\d+)?\.json$")
-_JSON_MEMBER = re.compile(r"(^|/)[^./][^/]*\.(json|jsonl|ndjson)$", re.IGNORECASE)
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError)
 
-Item = Conversation | Setting
+@dataclass(frozen=True)
+class Transcript:
+    """A chat from a format without ids, so only its words can tell whether it is stored."""
+
+    chat: Conversation
+
+
+Item = Conversation | Transcript | Setting
 Advance = Callable[[int, int], object]
 
 
@@ -42,25 +44,16 @@ def read_file(file: IO[bytes], report: Report, advance: Advance) -> Iterator[Ite
 
 
 def _read_zip(file: IO[bytes], report: Report, advance: Advance) -> Iterator[Item]:
-    try:
-        archive = zipfile.ZipFile(file)
-    except _ZIP_ERRORS:
-        raise FormatError("This ZIP is damaged or incomplete. Download it again.") from None
-    members = [member for member in archive.infolist() if _JSON_MEMBER.search(member.filename)]
-    # Beside its conversations, ChatGPT's ZIP holds account details and feedback.
-    members = [member for member in members if _CHATGPT_MEMBER.search(member.filename)] or members
+    members = archives.json_members(file, report)
     if not members:
         raise FormatError(f"This ZIP holds no .json or .jsonl file. Choose an export of {KNOWN}.")
-    done, total = 0, sum(member.file_size for member in members)
+    done, total = 0, sum(member.file_size for _, member in members)
     _check_size(total)
-    for member in members:
-        try:
-            with archive.open(member) as unpacked:
-                for item in _read_json(unpacked, _within(member.filename, report)):
-                    advance(done + unpacked.tell(), total)
-                    yield item
-        except (*_ZIP_ERRORS, RuntimeError):
-            report(member.filename, "it is damaged or encrypted: unpack the ZIP, and import that")
+    for archive, member in members:
+        with archives.reporting(member, report), archive.open(member) as unpacked:
+            for item in _read_json(unpacked, _within(member.filename, report)):
+                advance(done + unpacked.tell(), total)
+                yield item
         done += member.file_size
 
 
@@ -144,7 +137,7 @@ def _read(value: object, draft: Draft) -> Item:
             case {"conv": dict(session), "messages": list(entries)}:
                 return llamacpp.read(session, entries, draft)
             case {"conversations": _}:
-                return linear.read(value, "conversations", draft)
+                return Transcript(linear.read(value, "conversations", draft))
             case {"messages": _}:
-                return linear.read(value, "messages", draft)
+                return Transcript(linear.read(value, "messages", draft))
     raise FormatError("it is not a conversation in a known format")

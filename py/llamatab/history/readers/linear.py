@@ -8,6 +8,7 @@ from ...conversation import Conversation, Message
 from ...conversation.message import Json, Role, split_parts
 from ...errors import FormatError, OptionError
 from ...formats import nesting
+from ...formats.text import whole_characters
 from ..records import field, tool_call
 from .draft import Draft
 
@@ -59,7 +60,7 @@ def openai(entry: Json, call_id: str, report: Callable[[str], None]) -> Message:
     text, attachments = split_parts(_keepable(part, report) for part in content)
     return Message(
         role=role,
-        text=text,
+        text=whole_characters(text),
         attachments=attachments,
         created=0.0,
         reasoning=field(entry, "reasoning_content", str, ""),

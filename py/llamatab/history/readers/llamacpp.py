@@ -66,8 +66,8 @@ def _attachments(extras: list[Json], report: Callable[[str], None]) -> Iterator[
     for extra in extras:
         name = field(extra, "name", str, "")
         match extra:
-            case {"content": str(text)}:
-                yield Attachment(kind="text", name=name, data=text)
+            case {"content": str()}:
+                yield Attachment(kind="text", name=name, data=field(extra, "content", str))
             case {"base64Url": str(url)} if url.startswith("data:image/") and ";base64," in url:
                 yield replace(split_parts([{"image_url": url}])[1][0], name=name)
             case {"base64Data": str(data), "mimeType": str(kind)} if kind.startswith("audio/"):
