@@ -2,6 +2,8 @@
 
 import sys
 
+from llamatab.environment import here
+
 _loaded: set[str] = set()
 
 
@@ -13,8 +15,6 @@ async def load(*names: str) -> bool:
     """Whether any of them had to be loaded."""
     missing = [name for name in names if not ready(name)]
     if missing:
-        from llamatab.browser.assets import require
-
-        await require(*missing)
+        await here().require(*missing)
         _loaded.update(missing)
     return bool(missing)

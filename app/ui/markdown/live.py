@@ -24,6 +24,11 @@ class Live:
         self._preparing = False
         self._start_again()
 
+    def _start_again(self) -> None:
+        self._text = ""
+        self._stream: Stream | None = None
+        self._plain_length = self._plain_count = 0
+
     def draw(self, text: str) -> None:
         if text == self._text:
             return
@@ -43,11 +48,6 @@ class Live:
         if not self._preparing:
             self._preparing = True
             self._page.spawn(self._prepare(read), redraw=False)
-
-    def _start_again(self) -> None:
-        self._text = ""
-        self._stream: Stream | None = None
-        self._plain_length = self._plain_count = 0
 
     def _plain(self, rest: str) -> Html:
         html = join(h.template(data_kept=self._plain_count), paragraphs(rest))
