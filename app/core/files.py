@@ -1,18 +1,24 @@
 """A picked file as an attachment. Its kind comes from its bytes, not from its name."""
 
+import asyncio
 import binascii
 import io
-import json
 import re
+import time
+from collections.abc import Callable
 
 from llamatab.conversation import Attachment
 from llamatab.engines.protocol import Capabilities
+from llamatab.environment import here
 from llamatab.errors import FormatError, UnsupportedError
-
-from ..ui import wheels
+from llamatab.formats.text import PACKAGE, decode, whole_characters
 
 MAX_BYTES = 25_000_000
 MAX_CHARACTERS = 1_000_000
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+OnProgress = Callable[[int, int], object]
+"""Hears how many pages of a PDF have been read, and of how many."""
 
 # What the engine's decoders read.
 _MEDIA = {
@@ -21,23 +27,32 @@ _MEDIA = {
     "image/gif": rb"GIF8[79]a",
     "image/bmp": rb"BM....\0\0\0\0",
     "audio/wav": rb"RIFF....WAVE",
+    "audio/flac": rb"fLaC[\0\x80]",
     "audio/mpeg": rb"ID3[\2-\4]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]",
 }
 
 
 async def attachment(
-    name: str, data: bytes, capabilities: Capabilities | None = None
+    name: str,
+    data: bytes,
+    capabilities: Capabilities | None = None,
+    *,
+    on_progress: OnProgress | None = None,
 ) -> Attachment:
     """With a model's `capabilities`, refuses images and sounds that it cannot take."""
     check_size(name, len(data))
     for media_type, signature in _MEDIA.items():
         if re.match(signature, data, re.DOTALL):
             return _media(name, media_type, data, capabilities)
-    if data.startswith(b"%PDF-"):
-        await wheels.load("pypdf")
-        media_type, text = "application/pdf", _pdf_text(name, data)
+    if re.match(rb"(\xef\xbb\xbf)?\s*%PDF-", data):
+        media_type, text = "application/pdf", await _pdf_text(name, data, on_progress)
+    elif b"\0" in data and not data.startswith((b"\xff\xfe", b"\xfe\xff")):  # No UTF-16 either.
+        raise FormatError(
+            f"{name} cannot be attached. Attach text, a PDF, a PNG, JPEG, GIF or BMP image, "
+            "or a WAV, MP3 or FLAC sound."
+        )
     else:
-        media_type, text = "text/plain", _plain_text(name, data)
+        media_type, text = "text/plain", await text_of(name, data)
     if len(text) > MAX_CHARACTERS:
         raise FormatError(
             f"{name} holds over {MAX_CHARACTERS:,} characters, the limit for an attachment. "
@@ -70,30 +85,29 @@ def _media(
     )
 
 
-def _plain_text(name: str, data: bytes) -> str:
-    try:
-        # The one detector in the standard library: UTF-8, 16 and 32, with or without a BOM.
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise FormatError(
-            f"{name} cannot be attached. Attach text saved as UTF-8 or UTF-16, a PDF, "
-            "a PNG, JPEG, GIF or BMP image, or a WAV or MP3 sound."
-        )
-    if not text.strip():
-        raise FormatError(f"{name} is empty. Attach a file that holds some text.")
-    return re.sub(r"\r\n?", "\n", text)
+async def text_of(name: str, data: bytes) -> str:
+    """For any file that a user picks and that should hold text."""
+    await here().require(PACKAGE)
+    if not (text := decode(data, name)).strip():
+        raise FormatError(f"{name} is empty. Choose a file that holds some text.")
+    return text
 
 
-def _pdf_text(name: str, data: bytes) -> str:
+async def _pdf_text(name: str, data: bytes, on_progress: OnProgress | None) -> str:
+    await here().require("pypdf")
     from pypdf import PdfReader
     from pypdf.errors import DependencyError, FileNotDecryptedError
 
     pages: list[str] = []
+    reported = -_SECONDS_BETWEEN_REPORTS
     try:
-        for page in PdfReader(io.BytesIO(data)).pages:
-            pages.append(page.extract_text().strip())
+        source = PdfReader(io.BytesIO(data)).pages
+        for page in source:
+            if on_progress and time.monotonic() - reported >= _SECONDS_BETWEEN_REPORTS:
+                on_progress(len(pages), len(source))
+                await asyncio.sleep(0)  # Lets the page show it, and the user cancel.
+                reported = time.monotonic()
+            pages.append(whole_characters(page.extract_text().strip()))
             if sum(map(len, pages)) > MAX_CHARACTERS:
                 break
     except (DependencyError, FileNotDecryptedError):

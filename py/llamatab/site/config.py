@@ -9,6 +9,7 @@ from typing import Any
 
 from llamatab import options
 from llamatab.errors import OptionError
+from llamatab.formats.text import decode
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _MAX_TEXT_BYTES = 1_000_000
@@ -42,11 +43,9 @@ def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > _MAX_TEXT_BYTES:
             raise OptionError(f"{path} is larger than {_MAX_TEXT_BYTES:,} bytes. Check the path.")
-        return path.read_text("utf-8-sig")
+        return decode(path.read_bytes(), str(path))
     except OSError as error:
         raise OptionError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise OptionError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def checked_settings(settings: dict[str, Any]) -> dict[str, Any]:
