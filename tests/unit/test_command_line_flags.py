@@ -56,6 +56,21 @@ def test_a_flag_takes_an_argument_exactly_when_llama_server_says_so(documented):
         ".\\llama-server.exe " + FLAGS.replace(" -", " `\n -"),
         "llama-server\u00a0-hf \u201cowner/repo\u201d -c 8192 -ngl 99 \u2013temp 0.6 -fa",
         "--hf-repo='owner/repo' --ctx_size 8192 --flash-attn --n-gpu-layers=99 --temp 1 --temp .6",
+        f"cd /opt/llama-cpp && ./llama-server {FLAGS}",
+        f"cd llama-cpp\n./llama-server {FLAGS}\necho done",
+        f"(cd /opt/llama-cpp; nohup ./llama-server {FLAGS})",
+        f"llama-server {FLAGS}; echo ok",
+        f"llama-server {FLAGS};echo ok",
+        f"llama-server {FLAGS}|tee log",
+        f"llama-server {FLAGS}&&curl -s localhost",
+        f"llama-server 2>&1 {FLAGS} >>'a log' </dev/null",
+        f"cmake --build b --target llama-cli llama-server -j\ncp b/llama-* .\n./llama-cli {FLAGS}",
+        f"docker run --name llama-server -p 80:80 --rm example/llama.cpp:server {FLAGS}",
+        f'PS C:\\> & "C:\\my llama\\llama-server.exe" {FLAGS}',
+        f"> llama-mtmd-cli {FLAGS}",
+        "llama-server " + FLAGS.replace(" ", "\n"),
+        "llama-server \u2013hf owner/repo \u2013c 8192 \u2014ngl 99 \u2212\u2212temp 0.6 \u2011fa",
+        "\u2013hf\u2011repo owner/repo \u2014ctx\u2013size 8192 -ngl 99 -\u2013temp 0.6 -fa",
     ],
 )
 def test_the_same_command_as_people_paste_it(command):
@@ -82,6 +97,10 @@ def test_the_same_command_as_people_paste_it(command):
         (r'llama-server.exe --chat-template-kwargs "{\"a\": 1}"',
          {"chat_template_kwargs": {"a": 1}}),
         ("-hfd o/small --draft-max 4", {"draft_model": "hf:o/small", "draft_max": 4}),
+        ("""-r ">" -r '|' -r ';' -r "&&" -r "-p" -r '$A' -r <|end|> -t 2""",
+         {"stop": [">", "|", ";", "&&", "-p", "$A", "<|end|>"], "n_threads": 2}),
+        ("--samplers top_k;min_p;temperature; echo", {"samplers": "top_k;min_p;temperature"}),
+        ("-b 512 -ub 1024 -n \u20131", {"n_batch": 512, "n_ubatch": 512}),
         ("--dry-sequence-breaker none", {"dry_sequence_breakers": []}),
     ],
 )  # fmt: skip
@@ -96,6 +115,8 @@ def test_flags_become_options(command, expected):
         (r"-m C:\models\Qwen3-4B-00001-of-00002.gguf", "Qwen3-4B"),
         ("-m '~/my models/tiny.gguf'", "tiny"),
         ("-mu https://example.com/a.gguf", "https://example.com/a.gguf"),
+        ("-mu https://example.com/a?b=1&c=2", "https://example.com/a?b=1&c=2"),
+        ("llama-server -a llama-3 -m $HOME/models/a(1).gguf", "a(1)"),
         ("-hff a.gguf -hf o/r:Q8_0", "https://huggingface.co/o/r/resolve/main/a.gguf"),
     ],
 )
@@ -113,8 +134,36 @@ def test_flags_that_mean_nothing_here_are_listed_without_their_values():
 
 
 @pytest.mark.parametrize(
+    "words",
+    [
+        "--spec-draft-n-ubatch 64",
+        "--no-show-timings",
+        "--image a.png",
+        "-ot .ffn_(up|down)_exps.=CPU",
+        "--a-flag-from-next-year",
+        "--a-flag-from-next-year -1 '-x'",
+        "--a-flag-from-next-year=-x",
+        "-ctk bf16",
+        "-n -2",
+        "-t $(nproc --all)",
+        '-sys "$(cat prompt.txt)"',
+        "-ngl ${LAYERS:-99}",
+        "-m %MODEL%",
+        "$MORE_FLAGS",
+    ],
+)
+def test_what_cannot_apply_is_listed_and_the_rest_is_used(words):
+    parsed = parse_command_line(f"llama-server -c 2048 {words} --temp 0.5")
+    assert [each.flag for each in parsed.set_aside] == [re.split("[ =]", words)[0]]
+    assert (parsed.load, parsed.request) == ({"n_ctx": 2048}, {"temperature": 0.5})
+    assert parsed.source is parsed.system is None
+
+
+@pytest.mark.parametrize(
     ("command", "message"),
     [
+        ("llama-server a.gguf -c 64", "'a.gguf' belongs to no flag"),
+        ("--ctx-siz 64", "Did you mean --ctx-size?"),
         ("--tmep 1", "Did you mean --temp?"),
         ("--top-p 95", "--top-p must be a number from 0 to 1, not '95'"),
         ("-c --temp 1", "-c needs a value"),
@@ -132,7 +181,7 @@ def test_a_mistake_is_named(command, message):
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
-@given(st.text("ab \t\n'\"#^`$=-\u201c", min_size=1).filter(lambda text: text not in KNOWN_FLAGS))
+@given(st.text("ab \t\n'\"#^`$=-\u201c\u2013;&|<>()", min_size=1))
 def test_quoted_text_arrives_as_it_was(text):
     assert parse_command_line(f"llama-cli -sys {shlex.quote(text)} -t 2").system == text
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from .check import LOAD_OPTIONS, REQUEST_OPTIONS, check_load, check_request
 from .kinds import SWITCH_WORDS, Switch, closest
 from .option import Option, brief
 from .set_aside import SET_ASIDE
-from .shell_words import shell_words
+from .shell_words import Computed, Quoted, shell_words
 
 _OPTIONS = {
     flag: option
@@ -37,6 +38,16 @@ OTHER_FLAGS = {
 }
 _FIRST_SPELLING = {flag: flags.split()[0] for flags in OTHER_FLAGS for flag in flags.split()}
 KNOWN_FLAGS = frozenset((*_OPTIONS, *_ASIDE, *_FIRST_SPELLING))
+# Values that llama.cpp takes, and that the option of the same meaning does not.
+_FOREIGN_VALUES = {
+    "cache_type_k": "bf16|iq4_nl",
+    "cache_type_v": "bf16|iq4_nl",
+    "reasoning_format": "deepseek-legacy",
+    "max_tokens": "0|-2",
+    "n_threads": "0",
+    "n_ubatch": "0",
+    "draft_max": "0",
+}
 
 
 class SetAside(NamedTuple):
@@ -53,12 +64,12 @@ class CommandLine:
     load: dict[str, Any] = field(default_factory=dict)
     request: dict[str, Any] = field(default_factory=dict)
     set_aside: list[SetAside] = field(default_factory=list)
-    """Each flag that was understood but has no effect here."""
+    """Each flag that has no effect here."""
 
 
 def parse_command_line(command: str) -> CommandLine:
     """Read a `llama-server` or `llama-cli` command. Values are valid options, and plain JSON."""
-    before, words = shell_words(command)
+    before, words = shell_words(command, _takes_value)
     parser = _Parser(words)
     parser.result.set_aside += (
         SetAside(word.partition("=")[0], "A tab has no environment. Use the matching flag.")
@@ -66,6 +77,14 @@ def parse_command_line(command: str) -> CommandLine:
         if re.match(r"[A-Z_]+=", word)
     )
     return parser.parse()
+
+
+def _takes_value(flag: str) -> bool:
+    if flag in _OPTIONS:
+        return not isinstance(_OPTIONS[flag].kind, Switch)
+    if flag in _ASIDE:
+        return _ASIDE[flag][0].endswith(":")
+    return _FIRST_SPELLING.get(flag, "--rerank") != "--rerank"
 
 
 class _Parser:
@@ -78,10 +97,15 @@ class _Parser:
     def parse(self) -> CommandLine:
         while self.words:
             flag = self._next_flag()
-            if flag in _OPTIONS:
-                self._read_option(flag, _OPTIONS[flag])
-            elif flag in _ASIDE:
+            if flag in _ASIDE:
                 self._set_aside(flag)
+            elif flag not in KNOWN_FLAGS:
+                self._skip_unknown(flag)
+            elif _takes_value(flag) and self.words and isinstance(self.words[0], Computed):
+                reason = f"A tab has no shell to work out {brief(self.words.popleft())}."
+                self.result.set_aside.append(SetAside(flag, f"{reason} Write the value itself."))
+            elif flag in _OPTIONS:
+                self._read_option(flag, _OPTIONS[flag])
             else:
                 self._read_other(flag)
         self._settle()
@@ -91,22 +115,35 @@ class _Parser:
 
     def _next_flag(self) -> str:
         word = self.words.popleft()
+        if isinstance(word, Computed):
+            return word
         if not word.startswith("-"):
             raise OptionError(f"{brief(word)} belongs to no flag. Quote a value that has spaces.")
         flag, equals, value = word.partition("=")
-        flag = flag.replace("_", "-")
-        if flag not in KNOWN_FLAGS:
-            match = closest(flag, sorted(KNOWN_FLAGS))
-            hint = f"Did you mean {match}?" if match else "Remove it."
-            raise OptionError(f"{brief(flag)} is not a flag that llamatab knows. {hint}")
         if equals:
-            self.words.appendleft(value)
-        return flag
+            self.words.appendleft(Quoted(value))
+        # A dash on a web page may have been one hyphen or two.
+        name = flag.replace("_", "-").lstrip("-")
+        return next((each for each in (f"--{name}", f"-{name}") if each in KNOWN_FLAGS), flag)
+
+    def _skip_unknown(self, flag: str) -> None:
+        """llama.cpp gains flags every week, so only what looks like a slip is an error."""
+        match = closest(flag, sorted(KNOWN_FLAGS))
+        ours, theirs = Counter(flag), Counter(match or "")
+        if flag.startswith("--") and match and (ours - theirs | theirs - ours).total() <= 1:
+            raise OptionError(f"{brief(flag)} is not a flag of llama.cpp. Did you mean {match}?")
+        while self.words and (
+            isinstance(self.words[0], Quoted) or not re.match("--?[a-zA-Z]", self.words[0])
+        ):
+            self.words.popleft()
+        hint = f" Did you mean {match}?" if match else ""
+        self.result.set_aside.append(SetAside(flag, f"llamatab does not know it.{hint}"))
 
     def _argument(self, flag: str) -> str:
-        if not self.words or self.words[0] in KNOWN_FLAGS:
+        word = self.words.popleft() if self.words else flag
+        if word in KNOWN_FLAGS and not isinstance(word, Quoted):
             raise OptionError(f"{flag} needs a value after it.")
-        return self.words.popleft()
+        return str(word)
 
     def _switch_word(self) -> str:
         follows = self.words and self.words[0].lower() in (*SWITCH_WORDS, "auto")
@@ -124,6 +161,10 @@ class _Parser:
             text = "off" if flag in option.off_flags.split() else self._switch_word()
         else:
             text = self._argument(flag)
+        if option.name in _FOREIGN_VALUES and re.fullmatch(_FOREIGN_VALUES[option.name], text):
+            reason = f"Here it takes {option.kind.expects}, and not {text}."
+            self.result.set_aside.append(SetAside(flag, reason))
+            return
         so_far = (self.result.load | self.result.request).get(option.name, [])
         value: Any
         match option.name:
@@ -195,6 +236,8 @@ class _Parser:
             idle = {name: "There is no draft model." for name in result.load if "draft" in name}
         if result.load.get("device") == "cpu" and "n_gpu_layers" in result.load:
             idle["n_gpu_layers"] = "The command asks for no GPU."
+        if result.load.get("n_ubatch", 0) > result.load.get("n_batch", math.inf):
+            result.load["n_ubatch"] = result.load["n_batch"]  # As llama.cpp does.
         for name, reason in idle.items():
             del result.load[name]
             result.set_aside.append(SetAside(self.flag_of[name], reason))
