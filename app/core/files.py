@@ -11,7 +11,8 @@ from llamatab.conversation import Attachment
 from llamatab.engines.protocol import Capabilities
 from llamatab.environment import here
 from llamatab.errors import FormatError, UnsupportedError
-from llamatab.formats.text import PACKAGE, decode, whole_characters
+from llamatab.formats.text import PACKAGE, decode
+from llamatab.formats.unicode import whole_characters
 
 MAX_BYTES = 25_000_000
 MAX_CHARACTERS = 1_000_000

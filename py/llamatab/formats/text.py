@@ -1,4 +1,4 @@
-"""People's files as text, and text that can be encoded again."""
+"""People's files as text."""
 
 from __future__ import annotations
 
@@ -48,10 +48,3 @@ def _believable(reading: CharsetMatch) -> bool:
         case "cp1252":
             return reading.chaos < 1  # Other scripts, read this way, come out above that.
     return True
-
-
-def whole_characters(text: str) -> str:
-    """With U+FFFD for each half of an emoji, which JSON and JavaScript allow and UTF-8 does not."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

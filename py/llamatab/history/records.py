@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast, get_args
 from ..conversation import Attachment, Conversation, Message
 from ..conversation.message import AttachmentKind, Json, Role, Status
 from ..errors import FormatError
-from ..formats.text import whole_characters
+from ..formats.unicode import whole_characters
 
 VERSION = 1
 T = TypeVar("T")

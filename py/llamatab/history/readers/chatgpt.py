@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ...conversation import Conversation, Message
 from ...conversation.message import Json
-from ...formats.text import whole_characters
+from ...formats.unicode import whole_characters
 from ..records import field, seconds
 from .citations import with_links
 from .draft import Draft

@@ -8,7 +8,7 @@ from ...conversation import Conversation, Message
 from ...conversation.message import Json, Role, split_parts
 from ...errors import FormatError, OptionError
 from ...formats import nesting
-from ...formats.text import whole_characters
+from ...formats.unicode import whole_characters
 from ..records import field, tool_call
 from .draft import Draft
 
