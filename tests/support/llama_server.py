@@ -14,11 +14,12 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
-def llama_server(model: Path, *flags: str):
-    """Yields the running process, with its address as `url`."""
+def llama_server(model: Path | None, *flags: str):
+    """Yields the running process, with its address as `url`. Without a model it is a router."""
     program = shutil.which("llama-server")
     assert program, "llama-server is not on PATH. `python build.py test` installs it."
-    command = [program, "-m", model, "--host", "127.0.0.1", "--port", "0", "--no-webui"]
+    command = [program, *(["-m", model] if model else []), "--host", "127.0.0.1", "--port", "0"]
+    command += ["--no-webui"]
     command += ["--threads", "1", "--parallel", "1", "--ctx-size", "1024", *flags]
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
@@ -34,7 +35,10 @@ def llama_server(model: Path, *flags: str):
             process.url = found[1]
             yield process
         finally:
-            process.kill()
+            if model:
+                process.kill()
+            else:
+                process.terminate()  # so that it ends the servers that it started
             process.wait()
 
 

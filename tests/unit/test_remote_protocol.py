@@ -14,9 +14,11 @@ from llamatab.engines.remote.client import Client, api_url
 from llamatab.engines.remote.engine import Remote
 from llamatab.engines.remote.events import MAX_EVENT_BYTES, EventReader
 from llamatab.errors import LlamatabError
+from tests.support.scripted_model import text_of
 
 HELLO = [{"role": "user", "content": "Hello"}]
 KEY = "sk-only-for-this-test"
+PAGE = "<!DOCTYPE html><style>p {}</style><title>Down &amp; out</title><p>Sorry</p>"
 
 
 class Answer:
@@ -160,7 +162,12 @@ async def test_the_older_endpoint_has_logprobs_of_its_own():
     [
         (Answer(json.dumps({"error": {"message": f"Bad key {KEY}"}}), 401), EngineError, "Bad key"),
         (Answer('{"detail": "Slow down"}', 429), EngineError, "429: Slow down.*Try again"),
-        (Answer("<h1>Bad Gateway</h1>", 502), EngineError, "Bad Gateway"),
+        (Answer("<h1>Bad Gateway</h1>", 502), EngineError, r"\(502: Bad Gateway\)"),
+        (Answer(PAGE, 503), EngineError, r"\(503: Down & out\)"),
+        (Answer(PAGE), EngineError, "did not stream its answer: 'Down & out'"),
+        (Answer(json.dumps({"error": PAGE}), 500), EngineError, r"\(500: Down & out\)"),
+        (Answer("<html><style>" + "a{}" * 9000, 502), EngineError, r"\(502: a web page\)"),
+        (Answer('[{"error": {"message": "No such"}}]', 400), EngineError, r"\(400: No such\)"),
         (Answer('{"message": "maximum context length is 9"}', 400), ContextOverflowError, "is 9"),
         (events(delta(content="a"), {"error": "Overloaded"}), EngineError, "Overloaded"),
         (events(delta(content="a")), EngineError, "ended before the reply did"),
@@ -220,3 +227,69 @@ async def test_a_server_without_a_list_needs_a_model_name():
         await connect(listing=Answer("<!doctype html>"))
     model, _ = await connect(listing=Answer("", 404), remote_model="mine")
     assert model.name == "mine at api.test"
+
+
+def answer(**fields):
+    return Answer(json.dumps(fields))
+
+
+async def test_a_strict_server_gets_back_only_what_it_sent_and_needs():
+    signed = {"index": 0, "id": "c", "function": {"name": "add"}, "extra_content": {"google": {}}}
+    model, sent = await connect(
+        events(delta("stop", reasoning="Hm.", content="Hi")),
+        events(delta(reasoning="Add."), delta("tool_calls", tool_calls=[signed])),
+        events(delta("stop", content="2")),
+    )
+    chat = Conversation()
+    chat.add("user", "Earlier")
+    chat.add("assistant", "Yes", reasoning="Another model's thought")
+    await text_of(chat.send(model, "Hello"))
+    assert "thought" not in json.dumps(sent[-1])
+    await text_of(chat.send(model, "Add"))
+    chat.add("tool", "2", tool_call_id="c")
+    await text_of(chat.reply(model))
+    *_, greeting, _, calling, _ = sent[-1]["messages"]
+    assert greeting == {"role": "assistant", "content": "Hi"}
+    assert (calling["reasoning"], "reasoning_content" in calling) == ("Add.", False)
+    assert calling["tool_calls"][0]["extra_content"] == {"google": {}}
+    assert "literal_text" not in sent[-1]
+
+
+async def test_a_server_that_wants_the_newer_name_for_the_limit_is_asked_only_once():
+    message = "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+    refusals = [Answer(json.dumps({"error": {"message": message}}), 400) for _ in range(2)]
+    model, sent = await connect(refusals[0], events(delta("stop")), refusals[1])
+    await model.create_chat_completion(HELLO, max_completion_tokens=5)
+    with pytest.raises(EngineError, match="Unsupported parameter"):
+        await model.create_chat_completion(HELLO, max_tokens=6)
+    limits = [(body.get("max_tokens"), body.get("max_completion_tokens")) for body in sent[1:]]
+    assert limits == [(5, None), (None, 5), (None, 6)]
+
+
+async def test_vllm_is_given_the_room_that_is_left_for_a_raw_completion():
+    done = events({"choices": [{"text": "a", "finish_reason": "stop"}]})
+    model, sent = await connect(answer(count=7), done, owner="vllm")
+    await model.create_completion("Once")
+    assert sent[-1]["max_tokens"] == 3993
+
+
+@pytest.mark.parametrize("owner", ["library", "somebody"])
+async def test_ollama_is_found_by_its_short_name_with_its_true_context(owner):
+    listing = answer(data=[{"id": name, "owned_by": owner} for name in ("a:7b", "b:latest")])
+    idle = [answer(models=[]) for _ in range(1 if owner == "library" else 2)]
+    running = answer(models=[{"name": "b:latest", "context_length": 32768}])
+    model, sent = await connect(
+        *idle, answer(done=True), running, events(delta("stop")), listing=listing, remote_model="b"
+    )
+    assert (model.report["server"], model.n_ctx, model.notices) == ("ollama", 32768, [])
+    tools = [{"type": "function", "function": {"name": "add"}}]
+    for unheeded in ({"logit_bias": {1: 5}}, {"tools": tools, "tool_choice": "required"}):
+        with pytest.raises(UnsupportedError):
+            await model.create_chat_completion(HELLO, **unheeded)
+    await model.create_chat_completion(HELLO, tools=tools, tool_choice="none")
+    assert sent[-1]["model"] == "b:latest" and not sent[-1].keys() & {"tools", "tool_choice"}
+
+
+async def test_an_ollama_that_does_not_say_is_taken_at_its_least_default():
+    model, _ = await connect(Answer("", 404), owner="library")
+    assert model.n_ctx == 4096 and "4,096" in model.notices[0]

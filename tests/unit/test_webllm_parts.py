@@ -213,3 +213,16 @@ def test_the_stored_record_opens_and_a_newer_one_is_refused():
     assert json.loads(record.dumps()) == json.loads(sample)
     with pytest.raises(FormatError, match="format 2"):
         shelf.Record.loads(sample.replace('"format": 1', '"format": 2'))
+
+
+def test_only_a_new_reply_begins_with_the_thought_that_a_template_opens():
+    config = {
+        "roles": {"user": "U", "assistant": "A\n<think>"},
+        "seps": ["|"],
+        "role_content_sep": "\n",
+        "role_empty_sep": "\n",
+    }
+    turns = [{"role": role, "content": "x"} for role in ("user", "assistant", "user")]
+    assert template.opens_thought(config) and not template.opens_thought(CONFIG["conv_template"])
+    assert "".join(template.render(config, turns)) == "U\nx|A\nx|U\nx|A\n<think>\n"
+    assert "".join(template.render(config, turns[:2])) == "U\nx|A\nx"

@@ -16,6 +16,7 @@ Json = dict[str, Any]
 
 _ROLES = ("system", "user", "assistant", "tool")
 _TEXT_FIELDS = ("name", "tool_call_id", "reasoning_content")
+_AUDIO_TYPES = {b"RIFF": "wav", b"fLaC": "flac"}
 _IMAGE_TYPES = {b"\x89PN": "png", b"\xff\xd8\xff": "jpeg", b"GIF": "gif", b"RIF": "webp"}
 
 
@@ -106,7 +107,7 @@ def _part(part: Any) -> Json:
             url = f"data:image/{subtype};base64,{_base64(data)}"
             return {"type": "image_url", "image_url": {"url": url}}
         case {"type": "audio", "data": bytes() | bytearray() | memoryview() as data}:
-            return _audio(_base64(data), "wav" if data[:4] == b"RIFF" else "mp3")
+            return _audio(_base64(data), _AUDIO_TYPES.get(bytes(data[:4]), "mp3"))
     raise BadValueError(
         'A part is {"type": "text", "text"}, {"type": "image_url", "image_url": {"url"}} or '
         f'{{"type": "input_audio", "input_audio": {{"data", "format"}}}}, not {brief(part)}.'

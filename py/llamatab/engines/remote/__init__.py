@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 async def open_engine(
     source: str, options: Mapping[str, Any], on_progress: OnProgress | None
 ) -> Engine:
-    client = Client(
-        api_url(source), options.get("api_key"), send=here().send, origin=here().origin()
-    )
+    url, key, timeout = api_url(source), options.get("api_key"), options.get("timeout")
+    client = Client(url, key, send=here().send, origin=here().origin(), timeout=timeout)
     return await Remote.connect(client, options)

@@ -29,6 +29,9 @@ def render(template: Json, messages: Sequence[Json]) -> list[str]:
     turns = _turns(template, messages)
     opening = turns.pop()[1] if turns and turns[-1][0] == "assistant" else ""
     names, separators = template["roles"], template["seps"]
+    # Only a new reply begins with an open thought. Earlier ones hold just their answers.
+    if (fresh := names["assistant"]).endswith("<think>"):
+        names = names | {"assistant": fresh.removesuffix("<think>").removesuffix("\n")}
     parts = [system] if system else []
     for index, (role, text) in enumerate(turns):
         nameless = index == 0 and system and template.get("add_role_after_system_message") is False
@@ -37,7 +40,7 @@ def render(template: Json, messages: Sequence[Json]) -> list[str]:
         body = frame.replace("{function_string}", "").replace(f"{{{role}_message}}", text, 1)
         parts.append(header + body + separators[index % len(separators)])
     gap = _separator(template, "role_content_sep" if opening else "role_empty_sep")
-    return [*parts, names["assistant"] + gap + opening]
+    return [*parts, (names["assistant"] if opening else fresh) + gap + opening]
 
 
 def _turns(template: Json, messages: Sequence[Json]) -> list[tuple[str, str]]:
