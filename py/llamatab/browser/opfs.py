@@ -15,6 +15,8 @@ from llamatab.browser.indexeddb import IndexedDatabase
 from llamatab.browser.locks import TabLocks, WebLocks
 from llamatab.errors import StorageError
 from llamatab.platform.database import Database, MemoryDatabase
+from llamatab.platform.device import device_memory
+from llamatab.platform.engines import Features
 from llamatab.platform.http import Interrupted
 from llamatab.platform.storage import Blob, DiskFull, OnSize, Platform, Saved, Space
 
@@ -41,8 +43,15 @@ async def open_platform() -> Platform:
         request=functools.partial(fetch.request, client),
         site_url=assets.url(""),
         site_config=assets.site_config,
-        device_memory=int(gibibytes * 2**30) if gibibytes else None,
+        device_memory=device_memory(js.navigator.userAgent, gibibytes),
+        features=_features,
     )
+
+
+async def _features() -> Features:
+    from llamatab.browser import wllama  # listing models does not need the engine's driver
+
+    return await wllama.features()
 
 
 def _explain(error: Any) -> StorageError:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from ..errors import StorageError
 from .database import Database
+from .engines import Features
 from .http import Reply, Request
 
 Blob = Any
@@ -104,3 +105,4 @@ class Platform:
     site_url: str
     site_config: Callable[[], Awaitable[dict[str, Any]]]
     device_memory: int | None
+    features: Callable[[], Awaitable[Features]]

@@ -24,6 +24,10 @@ COMPAT_HEAP = 4 << 30
 DEFAULT_CONTEXT = 4096
 _SYSTEM_MEMORY = 2 << 30  # what the system and the browser keep, unless that is over half
 _TIGHT = 0.85
+# Encoders whose headers need not say so, and heads that only draft for another model.
+_NEVER_CHAT = frozenset(
+    {"t5encoder", "gemma-embedding", "llama-embed", "eagle3", "dflash", "gemma4-assistant"}
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,14 @@ class ModelInfo:
     """In a 16-bit cache, until a sliding window is full."""
     footprint: Footprint | None = field(default=None, repr=False)
     """Without it, estimates are rougher, and count every layer as full attention."""
+
+    @property
+    def can_chat(self) -> bool:
+        """False for projectors, adapters, draft heads, and models that embed or rerank."""
+        pools = self.metadata.get(f"{self.architecture}.pooling_type")
+        causal = self.metadata.get(f"{self.architecture}.attention.causal", True)
+        writes = bool(causal) and not pools and self.architecture not in _NEVER_CHAT
+        return self.kind == "model" and writes
 
     def memory(self, n_ctx: int | None = None, **settings: Any) -> Memory:
         """What the engine will allocate, on the CPU and on WebGPU.
