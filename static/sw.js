@@ -43,6 +43,8 @@ async function download(path) {
       "Content-Type": TYPES[path.split(".").pop() ?? ""] ?? body.type,
       "Cross-Origin-Opener-Policy": "same-origin",
       "Cross-Origin-Embedder-Policy": "require-corp",
+      // A worker takes its policy from its script. The hub refuses web-llm under some Referers.
+      "Referrer-Policy": "no-referrer",
     },
   });
   // With storage full the site still works online, and `missing` goes on listing this file.

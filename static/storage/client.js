@@ -1,5 +1,5 @@
 // What llamatab.browser.opfs and llamatab.browser.fetch call.
-import { fileHandle, folderHandle, headersOf, parentAndName, startWorker } from "./shared.js";
+import { fetchFile, fileHandle, folderHandle, parentAndName, startWorker } from "./shared.js";
 
 export { askToPersist } from "./persist.js";
 
@@ -115,10 +115,10 @@ export async function move(from, to) {
 
 /**
  * A small request. It stops reading after `limit` bytes, whatever the server sends.
- * @param {string} url @param {RequestInit} init @param {number} limit
+ * @param {string} url @param {Parameters<typeof fetchFile>[1]} init @param {number} limit
  */
 export async function request(url, init, limit) {
-  const response = await fetch(url, init);
+  const { response, headers } = await fetchFile(url, init);
   const reader = response.body?.getReader();
   const chunks = [];
   for (let size = 0; reader && size < limit; ) {
@@ -129,7 +129,7 @@ export async function request(url, init, limit) {
   }
   reader?.cancel().catch(() => {});
   const start = new Uint8Array(await new Blob(chunks).slice(0, limit).arrayBuffer());
-  return { status: response.status, headers: headersOf(response), start };
+  return { status: response.status, headers, start };
 }
 
 /** `release` gives the lock back, or leaves the queue for it. @param {string} name */

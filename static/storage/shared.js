@@ -19,9 +19,32 @@ export async function fileHandle(path, create) {
   return parent.getFileHandle(name, { create });
 }
 
-/** @param {Response} response */
-export function headersOf(response) {
-  return Object.fromEntries(response.headers);
+/**
+ * `fetch` for model files and listings. The headers that it gives describe the decoded body.
+ * @param {string} url @param {RequestInit & {headers: Record<string, string>}} init
+ */
+export async function fetchFile(url, init) {
+  // The hub answers 404 to some hosts' Referer, and a page's own policy does not reach workers.
+  const ask = (headers = init.headers) =>
+    fetch(url, { ...init, headers, cache: "no-store", referrerPolicy: "no-referrer" });
+  /** @param {Response} response */
+  const described = (response) => ({ response, headers: Object.fromEntries(response.headers) });
+  try {
+    return described(await ask());
+  } catch (error) {
+    const { Range, ...others } = init.headers;
+    if (!Range || !(error instanceof TypeError)) throw error;
+    // A Range rules out compression, and Chromium fails if the host compresses all the same.
+    const whole = described(await ask(others));
+    // The network may instead have only just come back, and then a download must not start again.
+    const ranged = await ask().catch(() => undefined);
+    if (ranged) {
+      whole.response.body?.cancel().catch(() => {});
+      return described(ranged);
+    }
+    delete whole.headers["content-length"];
+    return whole;
+  }
 }
 
 /** @type {Record<string, string>} */

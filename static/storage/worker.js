@@ -1,7 +1,7 @@
 // The storage worker: moves bytes from a response or a Blob into OPFS, hashing as it writes.
 // It does one thing at a time, and decides nothing: Python sees the headers before `save`.
 import { Hasher } from "./hasher.js";
-import { fileHandle, headersOf } from "./shared.js";
+import { fetchFile, fileHandle } from "./shared.js";
 
 const MEMORY_PIECE = 32 << 20;
 
@@ -112,11 +112,11 @@ const operations = {
   async open({ url, headers, timeoutMs }) {
     stallMs = timeoutMs;
     const { signal } = controller;
-    const answer = await unlessStalled(fetch(url, { headers, signal, cache: "no-store" }));
-    const reader = answer.body?.getReader();
+    const answer = await unlessStalled(fetchFile(url, { headers, signal }));
+    const reader = answer.response.body?.getReader();
     response = { reader, first: reader && (await unlessStalled(reader.read())).value };
     const start = response.first?.slice(0, 256) ?? new Uint8Array();
-    return { status: answer.status, headers: headersOf(answer), start };
+    return { status: answer.response.status, headers: answer.headers, start };
   },
 
   /**

@@ -4,6 +4,7 @@
 
 import contextlib
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from llamatab.site.models.pack import pack
 from tests.support.browser import Harness
 from tests.support.gguf_files import write_gguf
+from tests.support.models import tiny_model
 from tests.support.store_tab import StoreTab, files, sums, tab
 
 SAVE_A_CHAT = """
@@ -146,6 +148,56 @@ f = await store.fetch_files({source})
 [f.name, *[await sums(blobs) for blobs in (f.shards, [f.projector], f.loras, f.draft)]]""")
     assert found == ["p", sums(one, two, three), sums(projector), sums(lora), sums(draft)]
     assert three.name in tab.refusal("store.inspect(picked[3:])")
+
+
+def test_the_same_picked_file_is_stored_once_and_mends_its_earlier_copy(tab, files):
+    model = write_gguf(files.folder / "m.gguf")
+    write_gguf(files.folder / "m(1).gguf")
+    write_gguf(files.folder / "other/m.gguf", seed=1)
+
+    def add(path):
+        return tab.run(f"(await store.download(await pick('{files.url}/{path}'))).name")
+
+    assert [add("m.gguf"), add("m(1).gguf"), add("other/m.gguf")] == ["m", "m", "m-2"]
+    tab.run("await (await current()).disk.remove('models/m')")
+    assert tab.entries()["m"]["state"] == "evicted"
+    assert add("m(1).gguf") == "m"
+    assert (tab.fetch("m"), list(tab.entries())) == (sums(model), ["m", "m-2"])
+
+
+def test_a_copy_that_a_reload_cuts_off_leaves_nothing(tab, files):
+    write_gguf(files.folder / "m.gguf")
+    closing = tab.another()
+    closing.run(f"""
+disk = (await current()).disk
+async def write_and_hang(*arguments, write=disk.write, **options):
+    await write(*arguments, **options)
+    written.set()
+    await asyncio.Event().wait()
+disk.write, written = write_and_hang, asyncio.Event()
+task = asyncio.ensure_future(store.download(await pick('{files.url}/m.gguf')))
+await written.wait()""")
+    assert tab.entries()["m"]["in_other_tab"]
+    closing.harness.page.close()
+    tab.run("while any(e.name == 'm' for e in await store.list()): await asyncio.sleep(0.02)")
+    assert tab.files("m") == []
+
+
+def test_a_models_kv_caches_go_with_it(tab, files):
+    for name in ("one", "two"):
+        shutil.copy(tiny_model(n_vocab=512), files.folder / f"{name}.gguf")
+    counts = tab.run(f"""
+await store.cache.clear()
+for name, keys in [("one", "ab"), ("two", "bc")]:
+    async with await llamatab.load("{files.url}/" + name + ".gguf", device="cpu") as model:
+        for key in keys:
+            await model.create_completion([ord(key)] * 300, max_tokens=1, cache_key=key)
+counts = [len(await store.cache.entries())]
+for name in ("one", "two"):
+    await store.delete(name)
+    counts.append(len(await store.cache.entries()))
+counts""")
+    assert counts == [3, 2, 0]
 
 
 def test_plain_files_and_the_cache(tab, files):

@@ -112,13 +112,21 @@ tasks[0].cancel(); await asyncio.wait(tasks[:1]); None""")
 
 @pytest.mark.parametrize(
     "how",
-    [{"statuses": [503, 429]}, {"head": False}, {"length": False, "ranges": False}],
-    ids=["busy at first", "no HEAD", "no length"],
+    [{"statuses": [503, 429]}, {"head": False}, {"length": False, "ranges": False}, {"gzip": True}],
+    ids=["busy at first", "no HEAD", "no length", "gzip unasked"],
 )
 def test_awkward_servers(tab, files, model, how):
     files.behave("m.gguf", **how)
     assert tab.fetch(f"{files.url}/m.gguf?signature=1") == sums(model)
     assert tab.entries()["m"]["size"] == model.stat().st_size
+
+
+def test_a_host_that_compresses_unasked_is_inspected_and_checked_by_its_sums(tab, files, packed):
+    for shard in packed:
+        files.behave(shard.name, gzip=True)
+    url = f"{files.url}/models/p/manifest.json"
+    assert tab.run(f"(await store.inspect({url!r})).parameters") == 150_000
+    assert tab.fetch(url) == sums(*packed)
 
 
 @pytest.mark.parametrize(

@@ -113,3 +113,25 @@ reply["usage"]["completion_tokens"]"""
     finally:
         own.run("await store.delete('big')", timeout=60)
         big.unlink()
+
+
+@pytest.mark.parametrize("number", [42, 43], ids=["Q2_0", "F8_E4M3"])
+def test_the_newest_tensor_types_load(tab, files, number):
+    # The gguf package cannot write them, so the last tensor, all zeros, is relabelled.
+    last = "blk.1.ffn_down.weight"
+    data = bytearray(tiny_model(n_vocab=512, fill={last: 0}).read_bytes())
+    (files.folder / "old.gguf").write_bytes(data)
+    data[data.index(last.encode()) + len(last) + 4 + 2 * 8] = number
+    (files.folder / "new.gguf").write_bytes(data)
+    old, new = tab.run(
+        COMPLETE + f"[await complete('{files.url}/' + n + '.gguf') for n in ('old', 'new')]"
+    )
+    assert new == pytest.approx(old, abs=0.01)
+
+
+def test_a_model_past_the_heap_is_refused_before_its_download(tab, files):
+    write_gguf(files.folder / "huge.gguf", tensor_size=800_000_000, sparse=True)
+    refusal = tab.refusal(f"llamatab.load('{files.url}/huge.gguf', build='compat', device='cpu')")
+    assert "more than the engine's 4 GiB heap" in refusal
+    assert files.sent() < 1_000_000
+    assert "huge" not in tab.entries()

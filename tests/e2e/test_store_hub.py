@@ -5,8 +5,9 @@
 import pytest
 
 from llamatab.site.models.pack import pack
+from tests.support.browser import Harness
 from tests.support.gguf_files import write_gguf
-from tests.support.store_tab import files, hub, sums, tab
+from tests.support.store_tab import StoreTab, files, hub, sums, tab
 
 
 @pytest.fixture(autouse=True)
@@ -74,6 +75,23 @@ def test_a_token_opens_a_gated_model_and_goes_nowhere_else(tab, hub, repo):
     assert len(hub.cdn.gets()) == 2
     assert not any("authorization" in exchange.headers for exchange in hub.cdn.log)
     assert hub.TOKEN not in tab.run("repr([await store.hub_settings(), await store.list()])")
+
+
+def test_the_hub_is_sent_no_referer_even_from_a_host_without_headers(
+    open_browser, serve, site, hub
+):
+    tab = StoreTab(Harness(open_browser().pages[0], serve(site, isolated=False)))
+    tab.run(f"await store.configure_hub(mirror='{hub.url}')")
+    tab.fetch("hf:maker/Tiny-GGUF")
+    assert {exchange.headers.get("referer") for exchange in hub.log + hub.cdn.log} == {None}
+
+
+def test_an_evicted_model_comes_back_as_the_same_files(tab, repo):
+    (better := repo / "tiny-Q4_K_M.gguf").rename(repo / "later")
+    assert tab.fetch("hf:maker/Tiny-GGUF") == sums(repo / "tiny.q8_0.gguf")
+    (repo / "later").rename(better)
+    tab.run("await (await current()).disk.remove('models/tiny.q8_0')")
+    assert tab.fetch("hf:maker/Tiny-GGUF") == sums(repo / "tiny.q8_0.gguf")
 
 
 def test_a_short_rate_limit_is_waited_out_and_a_long_one_explained(tab, hub):

@@ -1,6 +1,7 @@
 """Loopback servers for model files: one that misbehaves on request, and an imitation of the hub."""
 
 import contextlib
+import gzip
 import hashlib
 import json
 import re
@@ -24,6 +25,8 @@ class Behaviour:
     length: bool = True
     exposed: bool = True
     """Whether other origins may read ETag and Content-Range."""
+    gzip: bool = False
+    """Whether the whole file is sent compressed, whatever the request accepts."""
     drop_at: list[int] = field(default_factory=list)
     """Offsets at which the connection is cut, once each."""
     hold_at: int | None = None
@@ -120,6 +123,9 @@ class ModelServer(ThreadingHTTPServer):
             return handler.reply(405)
         if handler.command == "GET" and how.statuses:
             return handler.reply(how.statuses.pop(0))
+        if how.gzip:
+            hidden = {"Content-Encoding": "gzip", "Access-Control-Expose-Headers": None}
+            return handler.reply(200, hidden, gzip.compress(file.read_bytes()))
         stat = file.stat()
         start, stop, status = 0, stat.st_size, 200
         headers = {"ETag": f'"{stat.st_mtime_ns}"' if how.etag else None}

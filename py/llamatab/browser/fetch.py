@@ -31,9 +31,7 @@ async def request(
     """The status, the headers and at most `limit` bytes of the body."""
     controller = js.AbortController.new()
     timer = asyncio.get_running_loop().call_later(TIMEOUT_MS / 1000, controller.abort)
-    init = js_object(
-        method=method, headers=dict(headers), cache="no-store", signal=controller.signal
-    )
+    init = js_object(method=method, headers=dict(headers), signal=controller.signal)
     try:
         return to_reply(await settled(client.request(url, init, limit)))
     except JsException as error:

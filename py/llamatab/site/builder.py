@@ -19,7 +19,8 @@ from llamatab.site.models import pack
 from llamatab.site.models.sources import STARTER, obtain, obtain_with_projector
 from llamatab.site.release import Files
 from llamatab.site.runtime import LICENSES, shared_files
-from llamatab.site.server import ISOLATION_HEADERS
+from llamatab.site.server import SITE_HEADERS
+from llamatab.store.info import describe
 
 # Under its template's own prompt, the starter often greets or apologises instead of answering.
 _STARTER_SYSTEM = "You are a helpful assistant."
@@ -80,10 +81,10 @@ def _bundle(config: SiteConfig) -> tuple[list[dict[str, Any]], Files, str]:
         name, at = manifest["name"], f"models/{manifest['name']}/"
         files |= files_under(packed, at)
         address = quote(at + pack.MANIFEST_NAME, safe="/+")
-        entries.append({"name": name, "size": manifest["size"], "manifest": address})
-        terms = pack.read_file_header(gguf).metadata.get(
-            "general.license", "not stated in its file"
-        )
+        info = describe(name, [pack.read_file_header(gguf)], manifest["size"])
+        entry = {"name": name, "size": info.size, "manifest": address}
+        entries.append(entry if info.can_chat else entry | {"can_chat": False})
+        terms = info.metadata.get("general.license", "not stated in its file")
         notes += f"\n{'=' * 79}\nThe model {name}\nLicence: {terms}\n"
     return entries, files, notes
 
@@ -122,7 +123,7 @@ def site_files(config: SiteConfig) -> Files:
         }
     )
     files |= {p: f for p, f in model_files.items() if p.endswith(f"/{pack.MANIFEST_NAME}")}
-    headers = "".join(f"  {name}: {value}\n" for name, value in ISOLATION_HEADERS.items())
+    headers = "".join(f"  {name}: {value}\n" for name, value in SITE_HEADERS.items())
     for_hosts = {"_headers": f"/*\n{headers}".encode(), ".nojekyll": b""}
     return release.bind(files) | model_files | for_hosts
 

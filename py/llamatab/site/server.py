@@ -15,9 +15,11 @@ from urllib.parse import unquote, urlsplit
 
 from llamatab.errors import LlamatabError
 
-ISOLATION_HEADERS = {
+# The first two give threads. The last keeps the site's address from the hub, which refuses some.
+SITE_HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Embedder-Policy": "require-corp",
+    "Referrer-Policy": "no-referrer",
 }
 # Browsers refuse these under any other type, and the system's table is wrong on some machines.
 _TYPES = {
@@ -64,7 +66,7 @@ class SiteServer(ThreadingHTTPServer):
 
     def __init__(self, root: Path, *, host: str = "127.0.0.1", port: int = 0) -> None:
         self.root = root
-        self.extra_headers = dict(ISOLATION_HEADERS)
+        self.extra_headers = dict(SITE_HEADERS)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             super().__init__((host, port), _Handler)

@@ -10,7 +10,7 @@ from llamatab.environment import current
 from llamatab.errors import ModelError, OptionError, StorageError
 from llamatab.platform.storage import Blob, Platform, Space
 from llamatab.progress import OnProgress, Progress
-from llamatab.store import jobs, local, resolve, room
+from llamatab.store import cache, copying, jobs, local, resolve, room
 from llamatab.store.info import ModelInfo, describe
 from llamatab.store.records import Record, disk_name, single
 from llamatab.store.shelf import Shelf, evicted, lock_name
@@ -35,6 +35,8 @@ class StoredModel:
     speed: float = 0.0
     """Bytes a second, while this tab downloads it."""
     in_other_tab: bool = False
+    can_chat: bool = True
+    """False once it is known to be an embedding model, a projector or the like."""
 
     @property
     def seconds_left(self) -> float | None:
@@ -44,6 +46,7 @@ class StoredModel:
 async def list() -> builtins.list[StoredModel]:
     """Everything in the store, whole or not, by name."""
     platform = await current()
+    await copying.tidy(platform)
     return [await entry_for(platform, record) for record in await Shelf(platform).all()]
 
 
@@ -53,7 +56,13 @@ async def available() -> builtins.list[StoredModel]:
     site_models = (await (await current()).site_config()).get("models", [])
     offered = [
         stored.get(name := model["name"])
-        or StoredModel(name, "available", model.get("size") or 0, source=model.get("source", name))
+        or StoredModel(
+            name,
+            "available",
+            model.get("size") or 0,
+            source=model.get("source", name),
+            can_chat=model.get("can_chat", True),
+        )
         for model in site_models
     ]
     return offered + [
@@ -87,6 +96,7 @@ async def entry_for(platform: Platform, record: Record) -> StoredModel:
         error=record.error if state == "failed" else None,
         speed=job.speed.at(time.monotonic()) if job else 0.0,
         in_other_tab=elsewhere,
+        can_chat=record.info.can_chat if record.info else not record.ready,
     )
 
 
@@ -97,13 +107,14 @@ async def pause(name: str) -> None:
 
 
 async def delete(name: str) -> None:
-    """Remove a model, given its name or source. A download in this tab is cancelled first."""
+    """Remove a model and its caches, given its name or source. This tab's download is cancelled."""
     platform = await current()
     shelf = Shelf(platform)
     record = await shelf.require(name)
     await pause(name)
     await _refuse_if_busy(platform, record.name)
     async with platform.locks.hold(lock_name(record.name)):
+        await cache.delete_all_of(record.name)
         await shelf.remove(record)
 
 

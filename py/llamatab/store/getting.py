@@ -1,6 +1,7 @@
 """From a source to a model's files: what is stored is used, and the rest is fetched."""
 
 import functools
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,28 +9,36 @@ from llamatab.environment import current
 from llamatab.errors import ModelError, OptionError
 from llamatab.formats.gguf import shards
 from llamatab.formats.gguf.header import fetch_header
-from llamatab.platform.storage import Blob, DiskFull, Platform
-from llamatab.progress import OnProgress, Progress
-from llamatab.store import hub, jobs, local, resolve, room
+from llamatab.platform.storage import Blob, Platform
+from llamatab.progress import OnProgress
+from llamatab.store import copying, hub, jobs, local, resolve
 from llamatab.store.contents import StoredModel, entry_for
-from llamatab.store.info import Fit, ModelInfo, describe
+from llamatab.store.info import COMPAT_HEAP, ENGINE_HEAP, Fit, ModelInfo, describe
 from llamatab.store.local import Member, ModelFiles
-from llamatab.store.records import Record, single
-from llamatab.store.shelf import Shelf, evicted, lock_name
+from llamatab.store.records import Record
+from llamatab.store.shelf import Shelf, evicted
 from llamatab.store.web import Web
 
 Source = object
 """A bundled or stored name, a URL, "hf:owner/repo[:quant]", or JavaScript Files."""
+
+Vet = Callable[[ModelInfo], Awaitable[object]]
 
 MEMORY_NOTICE = (
     "This browser window cannot store files, so models are kept in memory and are "
     "downloaded again on each visit. A normal window keeps them."
 )
 _UNKNOWN_SIZE = 1 << 50
+_LARGE = COMPAT_HEAP // 2  # a smaller model fits every heap
 
 
-async def fetch_files(source: Source, on_progress: OnProgress | None = None) -> ModelFiles:
-    """A model's files, downloaded first if need be. Picked files are read where they are."""
+async def fetch_files(
+    source: Source, on_progress: OnProgress | None = None, *, vet: Vet | None = None
+) -> ModelFiles:
+    """A model's files, downloaded first if need be. Picked files are read where they are.
+
+    Before a large download begins, `vet` is given the model's description and may raise.
+    """
     platform = await current()
     if not isinstance(source, str):
         return await local.assemble(platform, *await _arrange(platform, source))
@@ -41,7 +50,7 @@ async def fetch_files(source: Source, on_progress: OnProgress | None = None) -> 
         if source not in record.sources:
             raise evicted(record)
         notices.append(f"The browser had evicted {record.name}, so it was downloaded again.")
-    record = await _obtain(platform, source, on_progress)
+    record = await _obtain(platform, source, on_progress, vet)
     members = [Member(f.name, f.role, await shelf.blob(record, f)) for f in record.files]
     return await local.assemble(platform, await _info(platform, record), members, notices)
 
@@ -55,7 +64,7 @@ async def download(source: Source, on_progress: OnProgress | None = None) -> Sto
     if isinstance(source, str):
         record = await _obtain(platform, source.strip(), on_progress)
     else:
-        record = await _copy(platform, *await _arrange(platform, source), on_progress)
+        record = await copying.copy(platform, *await _arrange(platform, source), on_progress)
     return await entry_for(platform, record)
 
 
@@ -77,7 +86,18 @@ async def inspect(source: Source) -> ModelInfo:
     if record := await _ready(platform, source.strip()):
         return await _info(platform, record)
     web = await hub.connect(platform)
-    plan = await _plan(platform, web, source.strip())
+    return await _describe_remote(web, await _plan(platform, web, source.strip()))
+
+
+async def fit(info: ModelInfo, n_ctx: int | None = None, **settings: Any) -> Fit:
+    """Whether a model should fit this device and the engine's heap. See `ModelInfo.memory`."""
+    platform = await current()
+    features = await platform.features()
+    heap = ENGINE_HEAP if features.jspi and features.memory64 else COMPAT_HEAP
+    return info.fit(n_ctx, device_memory=platform.device_memory, **{"heap": heap} | settings)
+
+
+async def _describe_remote(web: Web, plan: Record) -> ModelInfo:
     files = [file for file in plan.files if file.role == "model"]
     headers = []
     for file in files:
@@ -86,11 +106,6 @@ async def inspect(source: Source) -> ModelInfo:
         headers.append(await fetch_header(file.name, size, functools.partial(web.read_file, file)))
     shards.check_set([file.name for file in files], headers)
     return describe(plan.name, headers, plan.size or sum(h.needed_size for h in headers))
-
-
-async def fit(info: ModelInfo, n_ctx: int | None = None, **settings: Any) -> Fit:
-    """Whether a model should fit this device and the engine's heap. See `ModelInfo.memory`."""
-    return info.fit(n_ctx, device_memory=(await current()).device_memory, **settings)
 
 
 async def _arrange(platform: Platform, source: Source) -> tuple[ModelInfo, list[Member]]:
@@ -124,17 +139,21 @@ async def _ready(platform: Platform, source: str) -> Record | None:
     return None
 
 
-async def _obtain(platform: Platform, source: str, on_progress: OnProgress | None) -> Record:
+async def _obtain(
+    platform: Platform, source: str, on_progress: OnProgress | None, vet: Vet | None = None
+) -> Record:
     if record := await _ready(platform, source):
         return record
-    name, job = await _job(platform, source)
+    name, job = await _job(platform, source, vet)
     await job.wait(on_progress)
     return await Shelf(platform).require(name)
 
 
-async def _job(platform: Platform, source: str) -> tuple[str, jobs.Job]:
+async def _job(platform: Platform, source: str, vet: Vet | None = None) -> tuple[str, jobs.Job]:
     web = await hub.connect(platform)
     plan = await _plan(platform, web, source)
+    if vet and plan.size > _LARGE:
+        await vet(await _describe_remote(web, plan))
     if not plan.origin.startswith("site:"):
         await Shelf(platform).claim(plan, await resolve.bundled(platform))
     elif not await Shelf(platform).get(plan.name):
@@ -152,7 +171,7 @@ async def _plan(platform: Platform, web: Web, source: str) -> Record:
         if not record.origin:
             raise ModelError(f"{record.name} is incomplete. Delete it, and add its files again.")
         if resolve.is_address(address := record.sources[0]):
-            plan = await resolve.plan(platform, web, address)
+            plan = await resolve.plan(platform, web, address, record.origin)
             return replace(plan, name=record.name, origin=record.origin)
     if resolve.is_address(source):
         return await resolve.plan(platform, web, source)
@@ -162,38 +181,3 @@ async def _plan(platform: Platform, web: Web, source: str) -> Record:
         f"{'one of ' + ', '.join(names) + '; or ' if names else ''}"
         'the URL of a GGUF file, or "hf:owner/repo[:quant]".'
     )
-
-
-async def _copy(
-    platform: Platform, info: ModelInfo, members: list[Member], on_progress: OnProgress | None
-) -> Record:
-    shelf = Shelf(platform)
-    await room.ensure(platform, info.name, info.size)
-    platform.disk.ask_to_persist()
-    files = [single(member.name, member.role, size=int(member.blob.size)) for member in members]
-    record = Record(info.name, "", [], files)
-    await shelf.claim(record, await resolve.bundled(platform))
-    copied = reached = 0
-
-    def on_size(size: int) -> None:
-        nonlocal reached
-        reached = copied + size
-        if on_progress:
-            on_progress(Progress("download", reached, record.size))
-
-    async with platform.locks.hold(lock_name(record.name)):
-        try:
-            for member, part in zip(members, record.parts, strict=True):
-                path = record.path(part)
-                saved = await platform.disk.write(path, member.blob, digest=True, on_size=on_size)
-                part.sha256 = saved.sha256
-                on_size(saved.size)
-                copied += saved.size
-            record.ready, record.info = True, replace(info, name=record.name)
-            await shelf.put(record)
-        except BaseException as error:
-            await shelf.remove(record)
-            if isinstance(error, DiskFull):
-                raise room.shortage(record.name, record.size, reached) from None
-            raise
-    return record

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 from urllib.parse import quote, urlencode, urljoin, urlsplit
 
@@ -94,14 +94,19 @@ async def variants(repo: str) -> list[Variant]:
     return hub_files.variants(reference.repo, _sizes(await _listing(web, reference)))
 
 
-async def plan(web: Web, reference: Reference) -> Record:
-    """The files to fetch."""
+async def plan(web: Web, reference: Reference, earlier: str = "") -> Record:
+    """The files to fetch. Given the origin of an `earlier` plan, they are the same files again."""
     listing = await _listing(web, reference)
-    paths, projector = hub_files.choose(reference, _sizes(listing))
+    place = f"hf:{reference.repo.lower()}@{reference.revision}/"
+    if kept := re.fullmatch(rf"{re.escape(place)}(.+?\.gguf)\+(.*)", earlier, re.IGNORECASE):
+        paths, _ = hub_files.choose(replace(reference, choice=kept[1]), _sizes(listing))
+        projector = kept[2] if kept[2] in listing else None
+    else:
+        paths, projector = hub_files.choose(reference, _sizes(listing))
     files = [File(listing[path].name, "model", [listing[path]]) for path in paths]
     if projector:
         files.append(File(listing[projector].name, "projector", [listing[projector]]))
-    origin = f"hf:{reference.repo.lower()}@{reference.revision}/{paths[0]}+{projector or ''}"
+    origin = f"{place}{paths[0]}+{projector or ''}"
     return Record(shards.stem(files[0].name), origin, [], files)
 
 

@@ -29,10 +29,11 @@ def is_address(source: str) -> bool:
     return source.startswith("hf:") or "/" in source
 
 
-async def plan(platform: Platform, web: Web, source: str) -> Record:
+async def plan(platform: Platform, web: Web, source: str, origin: str = "") -> Record:
+    """`origin` is that of an earlier plan, whose choice among a repository's files is kept."""
     entry = (await bundled(platform)).get(source)
     if entry is None:
-        record = await _plan_address(platform, web, source)
+        record = await _plan_address(platform, web, source, origin)
     elif "manifest" in entry:
         record = await _plan_manifest(web, urljoin(platform.site_url, entry["manifest"]))
     else:
@@ -64,9 +65,9 @@ async def is_current(platform: Platform, record: Record) -> bool:
     return True
 
 
-async def _plan_address(platform: Platform, web: Web, source: str) -> Record:
+async def _plan_address(platform: Platform, web: Web, source: str, origin: str = "") -> Record:
     if reference := hub_files.parse(source, web.hub.endpoint):
-        return await hub.plan(web, reference)
+        return await hub.plan(web, reference, origin)
     try:
         url = urljoin(platform.site_url, source).partition("#")[0]
         address = urlsplit(url)

@@ -76,9 +76,13 @@ class Transfer:
             else:
                 await self._begin(reply)
             self._on_size(have)
+            # A body that outgrows its own stated length was compressed on its way.
+            elastic = reply.status == 200 and not part.expected
             saved = await incoming.save(
-                self._path, keep=have, limit=part.size, on_size=self._on_size
+                self._path, keep=have, limit=None if elastic else part.size, on_size=self._on_size
             )
+        if elastic and part.size and saved.size > part.size:
+            return saved
         if part.size and saved.size < part.size and total_size(reply, have) != saved.size:
             raise Interrupted("the connection closed early")
         if part.expected in (None, saved.sha256) and part.size in (None, saved.size):

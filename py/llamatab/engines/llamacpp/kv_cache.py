@@ -59,6 +59,7 @@ class KvCache:
         files = [(blob.size, getattr(blob, "lastModified", None)) for blob in weights]
         identity = (setup.info.name, files, setup.compat, sorted(params.items()))
         self._fingerprint = sha256(repr(identity).encode()).digest()
+        self._model = setup.info.name
         self._key: str | None = None  # whose tokens the engine holds
 
     async def switch_to(self, key: str | None) -> None:
@@ -99,7 +100,7 @@ class KvCache:
                 tokens = saved["tokens"]
                 header = _HEADER.pack(_MAGIC, _VERSION, self._fingerprint, len(tokens))
                 file = (await current()).blobs.join([header, bytes(tokens), saved["state"]])
-                await cache.write(_file_name(key), file)
+                await cache.write(_file_name(key), file, model=self._model)
                 await _drop_oldest()
 
 

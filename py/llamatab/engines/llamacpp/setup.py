@@ -108,8 +108,19 @@ async def plan_setup(
     notices: list[str] = []
     sizes: list[int] = []
 
+    limits: dict[str, Any] = {
+        "heap": COMPAT_HEAP if compat else ENGINE_HEAP,
+        "device_memory": (await current()).device_memory,
+    }
+
+    async def vet(info: ModelInfo) -> None:
+        layers = (await device.choose(options, info)).n_gpu_layers
+        choose_context(
+            info, options.get("n_ctx"), _memory_settings(options, layers, None), **limits
+        )
+
     async def fetch(wanted: Any, kind: str) -> store.ModelFiles:
-        found = await store.fetch_files(wanted, on_progress=on_progress)
+        found = await store.fetch_files(wanted, on_progress=on_progress, vet=vet)
         if found.info.kind != kind:
             raise ModelError(
                 f"{found.name} is a {found.info.kind} file, and a {kind} file is needed here. "
@@ -147,10 +158,6 @@ async def plan_setup(
             "cross-origin isolated page."
         )
     whole = replace(info, size=sum(sizes))
-    limits: dict[str, Any] = {
-        "heap": COMPAT_HEAP if compat else ENGINE_HEAP,
-        "device_memory": (await current()).device_memory,
-    }
     settings = _memory_settings(options, choice.n_gpu_layers, projector)
     n_ctx, about_memory = choose_context(whole, options.get("n_ctx"), settings, **limits)
     notices += about_memory + _check_context(n_ctx, options, info)
