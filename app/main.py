@@ -7,24 +7,15 @@ from typing import Any
 
 import llamatab
 from llamatab.errors import LlamatabError
+from llamatab.history.holding import HoldingHistory
 
-from . import (
-    composer,
-    conversations,
-    drafts,
-    interpreter,
-    notices,
-    offline,
-    records,
-    screens,
-    session,
-    shell,
-    sidebar,
-    ui,
-)
-from .state import state
+from . import features
+from .chat import composer, offline, opening, shell, sidebar
+from .core import chats, feature, interpreter, models, records
+from .core.session import Notice, Session
 from .ui import actions
 from .ui.actions import NO_REDRAW, Event
+from .ui.page import Page, Post
 
 _SECONDS_TO_PAINT = 0.05
 
@@ -33,98 +24,98 @@ _SHELL_ACTIONS = (
     composer.attach,
     composer.keep_draft,
     composer.submit,
-    screens.skip_sidebar,
-    screens.toggle_drawer,
+    shell.skip_sidebar,
+    shell.toggle_drawer,
     sidebar.new_chat,
     sidebar.search,
 )
 
 
-async def start(post: ui.Post, route: str, cores: int) -> None:
+async def start(post: Post, tab: str, route: str, cores: int) -> "App":
     from llamatab.browser.assets import site_config
 
     interpreter.handle_interrupts()
-    interpreter.namespace["llamatab"] = llamatab
-    for action in _SHELL_ACTIONS:
-        actions.register(action)
-    state.cores = cores
-    state.site = await site_config()
-    state.history = await llamatab.history.open()
-    if state.history.notice:
-        notices.post("history", state.history.notice)
-    state.theme = await records.read(*shell.THEME_RECORD, "system")
-    await conversations.start()
-    try:
-        await shell.follow_route(route)
-    except LlamatabError as error:
-        ui.toast(str(error), tone="warn")
-    if conversations.is_blank(state.conversation):
-        await drafts.switch(None)
-    ui.connect(post, shell.draw)
-    ui.flush()
+    site, history = await site_config(), await HoldingHistory.open()
+    app = App(Session(Page(post), history, site, tab=tab, cores=cores))
+    interpreter.namespace.update(llamatab=llamatab, app_session=app.session)
+    await app.open(route, features.load())
     # The model store takes a while to import, and the list of chats does not wait for it.
-    asyncio.get_event_loop().call_later(_SECONDS_TO_PAINT, _start_the_rest)
+    asyncio.get_event_loop().call_later(_SECONDS_TO_PAINT, app.start_the_rest)
+    return app
 
 
-def _start_the_rest() -> None:
-    offline.save()
-    ui.spawn(session.start())
+class App:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    async def open(self, route: str, installed: Iterable[feature.Feature]) -> None:
+        """Draw the page for the first time."""
+        session = self.session
+        feature.features(session).extend(installed)
+        for action in _SHELL_ACTIONS:
+            actions.register(action)
+        if session.history.notice:
+            session.notify("history", Notice(session.history.notice))
+        session.theme = await records.read(session, *shell.THEME_RECORD, "system")
+        await chats.start(session)
+        opening.watch_storage(session)
+        try:
+            await shell.follow_route(session, route)
+        except LlamatabError as error:
+            session.page.toast(str(error), tone="warn")
+            await opening.show(session, None)
+        session.page.connect(lambda: shell.draw(session))
+
+    def start_the_rest(self) -> None:
+        offline.save(self.session)
+        self.session.page.spawn(models.start(self.session))
+
+    def receive(self, encoded: str, files: Iterable[Any] = ()) -> None:
+        """Take one event from the page. Actions begin in the order of their events."""
+        self.session.page.spawn(self._handle(json.loads(encoded), list(files)), redraw=False)
+
+    async def _handle(self, event: dict[str, Any], files: list[Any]) -> None:
+        page, kind, outcome = self.session.page, event.pop("type"), None
+        if kind in ("click", "submit", "route"):
+            page.toasts.dismiss_errors()
+        try:
+            if binding := event.pop("action", None):
+                outcome = actions.dispatch(binding, self.session, Event(**event, files=files))
+            else:
+                outcome = _PAGE_EVENTS[kind](self.session, **event)
+            if isinstance(outcome, Coroutine):
+                page.refresh()  # Takes effect at the action's first wait.
+                await outcome
+        finally:
+            if kind == "change":
+                page.forget_shown()
+            if outcome is not NO_REDRAW:
+                page.refresh()
+
+    async def run_python(self, source: str) -> str:
+        """JSON that holds the last expression's `value`, or the traceback of an `error`."""
+        try:
+            return f'{{"value":{interpreter.to_json(await interpreter.evaluate(source))}}}'
+        except BaseException as error:
+            import traceback
+
+            return json.dumps({"error": "".join(traceback.format_exception(error))})
+        finally:
+            self.session.page.refresh()
 
 
-def receive(encoded: str, files: Iterable[Any] = ()) -> None:
-    """Take one event from the page. Actions begin in the order of their events."""
-    ui.spawn(_handle(json.loads(encoded), list(files)), redraw=False)
-
-
-async def _handle(event: dict[str, Any], files: list[Any]) -> None:
-    kind = event.pop("type")
-    outcome = None
-    try:
-        if "action" in event:
-            outcome = actions.dispatch(event.pop("action"), Event(**event, files=files))
-        else:
-            outcome = _PAGE_EVENTS[kind](**event)
-        if isinstance(outcome, Coroutine):
-            ui.refresh()  # Takes effect at the action's first wait.
-            await outcome
-    finally:
-        if kind == "change":
-            ui.forget_shown()
-        if outcome is not NO_REDRAW:
-            ui.refresh()
-
-
-def _escape() -> None:
-    if state.panel and not state.drawer:  # First, because a panel may hide the sidebar.
-        screens.open_panel(None)
-    elif not sidebar.close_open_menu() and state.drawer:
-        screens.toggle_drawer(Event())
-
-
-def _restarted() -> None:
-    notices.post(
-        "restarted",
-        "Python did not answer Stop, so it was restarted. Your chats are safe. "
-        "Mend the code that was running before you use it again.",
+def _restarted(session: Session) -> None:
+    text = (
+        "Python did not answer Stop, so it was restarted. Your saved chats are safe. "
+        "Mend the code that was running before you use it again."
     )
+    session.notify("restarted", Notice(text))
 
 
 _PAGE_EVENTS: dict[str, Any] = {
-    "escape": _escape,
-    "left_in_order": session.rule_out_crash,
+    "escape": shell.escape,
+    "left_in_order": models.rule_out_crash,
     "offline": offline.take,
     "restarted": _restarted,
     "route": shell.follow_route,
 }
-
-
-async def run_python(source: str) -> str:
-    """JSON that holds the last expression's `value`, or the traceback of an `error`."""
-    try:
-        return f'{{"value":{interpreter.to_json(await interpreter.evaluate(source))}}}'
-    except BaseException as error:
-        import traceback
-
-        return json.dumps({"error": "".join(traceback.format_exception(error))})
-    finally:
-        ui.refresh()

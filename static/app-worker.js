@@ -17,22 +17,23 @@ function post(commands, data) {
 const started = (async () => {
   const pyodide = await bootPython();
   const main = pyodide.pyimport("app.main");
-  // The page names this worker after its route, so that the first draw is already the right one.
-  await main.start(post, self.name, navigator.hardwareConcurrency);
+  // The worker's name carries the route, so that the first draw is already the right one.
+  const { tab, route } = JSON.parse(self.name);
+  const app = await main.start(post, tab, route, navigator.hardwareConcurrency);
   if ("SharedArrayBuffer" in self) {
     const interrupt = new Int32Array(new SharedArrayBuffer(4));
     pyodide.setInterruptBuffer(interrupt);
     postMessage({ interrupt });
   }
   postMessage({ ready: true });
-  return { receive: main.receive, runPython: main.run_python };
+  return { app };
 })();
 
 started.catch((error) => postMessage({ failure: String(error?.message ?? error) }));
 
 self.onmessage = async ({ data }) => {
   if (data.ping) return postMessage({ pong: true });
-  const python = await started;
-  if (data.event) return python.receive(data.event, data.files);
-  postMessage({ id: data.id, outcome: await python.runPython(data.source) });
+  const { app } = await started;
+  if (data.event) return app.receive(data.event, data.files);
+  postMessage({ id: data.id, outcome: await app.run_python(data.source) });
 };

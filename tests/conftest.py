@@ -9,7 +9,7 @@ from llamatab.site.testing import launch_options
 from tests.support.browser import Harness
 from tests.support.hosting import Host, make_site
 
-pytest_plugins = ["tests.support.chat_page", "tests.support.kernels"]
+pytest_plugins = ["tests.support.app_tab", "tests.support.chat_page", "tests.support.kernels"]
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,12 @@
 """Actions: functions that markup names as `on_click=save` or `on_click=call(delete, name)`.
 
-An action is a module-level function, plain or async. It takes an `Event`, then the arguments
-given to `call`, which must be JSON.
+An action is a module-level function, plain or async. It takes the session, then the `Event` if
+its second parameter is named `event`, then the arguments given to `call`, which must be JSON.
 """
 
 import json
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, NamedTuple, ParamSpec
+from typing import Any, Concatenate, NamedTuple, ParamSpec, overload
 
 P = ParamSpec("P")
 
@@ -43,9 +43,18 @@ def register(action: Callable[..., object]) -> str:
     return name
 
 
+@overload
 def call(
-    action: Callable[Concatenate[Event, P], object], /, *arguments: P.args, **keywords: P.kwargs
-) -> Call:
+    action: Callable[Concatenate[Any, Event, P], object],
+    /,
+    *arguments: P.args,
+    **keywords: P.kwargs,
+) -> Call: ...
+@overload
+def call(
+    action: Callable[Concatenate[Any, P], object], /, *arguments: P.args, **keywords: P.kwargs
+) -> Call: ...
+def call(action: Callable[..., object], /, *arguments: object, **keywords: object) -> Call:
     if keywords:
         raise TypeError("Pass an action's arguments by position.")
     return Call(register(action), arguments)
@@ -60,7 +69,11 @@ def encode(binding: object) -> str:
     raise TypeError(f"{binding!r} is neither an action nor a call().")
 
 
-def dispatch(binding: str, event: Event) -> object:
+def dispatch(binding: str, session: object, event: Event) -> object:
     """Run the action that `encode` named. Returns a coroutine if the action is async."""
     name, *arguments = json.loads(binding)
-    return _registry[name](event, *arguments)
+    action = _registry[name]
+    parameters = action.__code__.co_varnames[: action.__code__.co_argcount]
+    if parameters[1:2] == ("event",):
+        arguments.insert(0, event)
+    return action(session, *arguments)

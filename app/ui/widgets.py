@@ -99,11 +99,3 @@ def empty(title: str, advice: Child, *buttons: Child) -> Html:
         any(buttons) and h.div(buttons, class_="row"),
         class_="empty",
     )
-
-
-def size(count: float) -> str:
-    """Bytes in decimal units, as download dialogs show them."""
-    for unit, scale, digits in (("GB", 1e9, 1), ("MB", 1e6, 0), ("kB", 1e3, 0)):
-        if count >= scale:
-            return f"{count / scale:.{digits}f} {unit}"
-    return f"{count:.0f} B"

@@ -32,6 +32,11 @@ class ContextOverflowError(LlamatabError):
 class ProcessorError(LlamatabError):
     """A logit processor raised, or returned something unusable."""
 
+    def __init__(self, *args: object, processor: object = None) -> None:
+        super().__init__(*args)
+        self.processor = processor
+        """The callable at fault, where that is known."""
+
 
 class EngineError(LlamatabError):
     """The engine refused a request or stopped working."""

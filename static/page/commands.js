@@ -1,4 +1,4 @@
-// What Python can ask of the page. app/ui.py is the other half.
+// What Python can ask of the page. app/ui/page.py is the other half.
 import { touchOnly } from "./events.js";
 import { activate, destroyRemovedWidgets, grow, morph, parse } from "./morph.js";
 import { setFollowing } from "./scroll.js";
@@ -52,9 +52,16 @@ const commands = {
     if (id !== "message" || !touchOnly.matches) element?.focus();
     if (select && element instanceof HTMLInputElement) element.select();
   },
-  value({ id, value, replacing }) {
+  value({ id, value, replacing, add }) {
     const control = /** @type {HTMLInputElement | null} */ (find(id));
-    if (control && control.value === (replacing ?? control.value)) control.value = value;
+    if (!control) return;
+    if (control.value === (replacing ?? control.value)) {
+      control.value = value;
+    } else if (add && value) {
+      // The user has typed meanwhile, and both texts are kept.
+      control.value = `${value}\n${control.value}`;
+      control.dispatchEvent(new Event("input", { bubbles: true }));
+    }
   },
   follow() {
     setFollowing(true);

@@ -67,6 +67,8 @@ export function forwardEvents(python) {
   }
 
   document.addEventListener("click", (event) => {
+    // Send and Stop take each other's place, so a double click would press both.
+    if (event.detail > 1 && closest(event, "[data-one-click]")) return event.preventDefault();
     const question = closest(event, "[data-confirm]")?.dataset.confirm;
     if (question && !confirm(question)) return event.preventDefault();
     if (closest(event, "[data-copy]")) return copyCode(closest(event, "[data-copy]"));

@@ -2,7 +2,7 @@
 import "../storage/persist.js";
 import { startOffline } from "../offline.js";
 import { defineCommand, perform } from "./commands.js";
-import { watchDeparture } from "./departure.js";
+import { guardDeparture, watchDeparture } from "./departure.js";
 import { forwardEvents, touchOnly } from "./events.js";
 import { Python } from "./python.js";
 import "./theme.js";
@@ -37,6 +37,7 @@ const offline = await startOffline((state) => {
   offlineState = state;
   reportOffline();
 });
+defineCommand("unsaved", guardDeparture);
 defineCommand("save_offline", offline.save);
 defineCommand("apply_update", offline.applyUpdate);
 

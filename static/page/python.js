@@ -1,5 +1,7 @@
 // Owns the Python worker: starts it, talks to it, and gets it back when user code will not yield.
 
+import { nameTab } from "./departure.js";
+
 const SIGINT = 2;
 const PATIENCE_MS = 250;
 // A signal spares the loaded model, so it gets longer to work before a restart takes over.
@@ -28,6 +30,7 @@ export class Python {
   /** @type {object[]} */
   #backlog = [];
   #listener;
+  #tab = nameTab();
 
   /** @param {Listener} listener */
   constructor(listener) {
@@ -38,7 +41,7 @@ export class Python {
     this.#ready = false;
     this.#worker = new Worker(new URL("../app-worker.js", import.meta.url), {
       type: "module",
-      name: location.hash,
+      name: JSON.stringify({ tab: this.#tab, route: location.hash }),
     });
     this.#worker.onmessage = ({ data }) => this.#receive(data);
     this.#worker.onerror = (event) => {

@@ -10,23 +10,22 @@ ANSWER = "## Part\n\nSome **bold** words and `code`, and then a list:\n\n- one\n
 
 # The same prompt and options as the reply on screen, with nothing drawn or stored.
 BARE_REPLY = """
-chat = state.conversation
+chat = session.conversation
 ids = [message.id for message in chat.path]
 messages = [m.to_openai() for m in chat.path[ids.index(chat.window.start or ids[0]) : -1]]
 options = chat.settings["options"] | {{"max_chunk_delay": {delay}}}
-async for chunk in await state.model.create_chat_completion(messages, stream=True, **options):
+async for chunk in await session.model.create_chat_completion(messages, stream=True, **options):
     pass
 chunk["timings"]["predicted_per_second"]
 """
 # Waits inside Python, since polling from Playwright would take time from the engine.
 REPLY_IN_PAGE = """
-import app.chat
-await app.chat.regenerate(state.conversation.leaf)
-state.conversation.path[-1].meta["timings"]["predicted_per_second"]
+await turns.regenerate(session, session.conversation.leaf)
+session.conversation.path[-1].meta["timings"]["predicted_per_second"]
 """
 STORE_CHATS = """
 for number in range(1000):
-    chat = state.history.new()
+    chat = session.history.new()
     for turn in range(3):
         chat.add("user", f"Question {{turn}} of chat {{number}}")
         chat.add("assistant", {answer!r})
@@ -72,7 +71,7 @@ def streaming(bench):
             app.messages.nth(2 * turns - 1).wait_for(timeout=120_000)
         app.configure(load={"n_ctx": 1024})
         app.ask(QUESTION, max_tokens=96 if bench.quick else 192, ignore_eos=True)
-        delay = app.python("import app.live\napp.live.chunk_delay()")
+        delay = app.python("live.chunk_delay(session)")
         replies = [REPLY_IN_PAGE, BARE_REPLY.format(delay=None), BARE_REPLY.format(delay=delay)]
         ours, bare, bursts = bench.alternate(*(partial(app.python, r) for r in replies), times=10)
         title = f"Decode in the page, {work}"

@@ -11,7 +11,7 @@ from tests.support.chat_page import SLOW_MS
 
 FRANCE = "What is the capital of France?"
 ENDLESS = {"temperature": 0, "ignore_eos": True, "max_tokens": 2000}
-PATH = "[message.text for message in state.conversation.path]"
+PATH = "[message.text for message in session.conversation.path]"
 
 ADD = """
 def add(a: int, b: int) -> int:
@@ -39,7 +39,7 @@ def stop(app):
 
 def test_a_first_visitor_is_told_what_downloads_and_just_sends(app):
     welcome = app.page.locator("#welcome")
-    expect(welcome).to_contain_text(re.compile(rf"downloads {MODEL} \(14\d MB\)"))
+    expect(welcome).to_contain_text(re.compile(rf"downloads {MODEL} \(14\d\.\d MB\)"))
     expect(welcome).to_contain_text("Nothing you write leaves this device")
     app.configure(options={"temperature": 0, "max_tokens": 12})
     app.composer.fill(FRANCE)
@@ -57,9 +57,9 @@ def test_a_first_visitor_is_told_what_downloads_and_just_sends(app):
     expect(app.composer).to_have_value("")
 
     assert "Rome" in app.ask("And what is the capital of Italy?")
-    timings = app.python("state.conversation.path[-1].meta['timings']")
+    timings = app.python("session.conversation.path[-1].meta['timings']")
     assert timings["cache_n"] > timings["prompt_n"]
-    used = app.python("state.conversation.window.tokens")
+    used = app.python("session.conversation.window.tokens")
     expect(app.page.get_by_role("meter")).to_have_attribute("aria-valuenow", str(used))
     app.button("Copy", app.turn(3)).click()
     expect(app.toasts).to_contain_text("Copied")
@@ -163,13 +163,13 @@ def test_five_hundred_long_messages_are_rendered_once(app):
     app.composer.press("Enter")
     expect(app.messages).to_have_count(502)
     wait_for_words(app, 1)
-    app.python("import app.chat; app.chat.stop()")
+    app.python("turns.stop(session)")
     app.wait_until_idle()
     rendered = app.python("app.ui.markdown.markdown = real; rendered")
     assert set(rendered) == {app.python(PATH)[-1]}
     assert app.page.evaluate("touched") == 0
 
-    start = app.python("state.conversation.window.start")
+    start = app.python("session.conversation.window.start")
     expect(app.page.locator("#trim-mark + .turn")).to_have_id(f"message-{start}")
     expect(app.page.get_by_role("meter")).to_have_attribute("aria-valuemax", "256")
 
@@ -184,7 +184,7 @@ def test_long_chats_keep_their_order_when_one_replaces_another(app):
     expect(app.messages).to_have_text(long)
     expect(app.messages.last).to_be_in_viewport()
 
-    app.python("import app.thread; app.thread.open_at(state.conversation.path[30].id)")
+    app.python("view.open_at(session, session.conversation.path[30].id)")
     expect(app.messages.nth(30)).to_be_in_viewport()
 
 
@@ -192,13 +192,13 @@ def test_an_oversized_message_is_explained_and_the_next_one_works(app):
     app.configure(load={"n_ctx": 256})
     app.send("llama " * 400)
     expect(app.page.get_by_role("alert")).to_contain_text("holds 256", timeout=SLOW_MS)
-    expect(app.turn(0)).to_contain_text("Too long for the model")
+    expect(app.turn(0)).to_contain_text("Left out")
     assert "Paris" in app.ask(FRANCE, max_tokens=10)
 
 
 def test_attached_text_reaches_the_model_and_a_picture_is_refused(app):
     app.configure(load={"n_ctx": 256})
-    assert app.python("import app.session; (await app.session.ensure_model()).n_ctx") == 256
+    assert app.python("(await models.for_chat(session)).n_ctx") == 256
     note = {"name": "note.txt", "mimeType": "text/plain", "buffer": b"My llama is named Zorro."}
     picture = {"name": "llama.png", "mimeType": "image/png", "buffer": b"\x89PNG\r\n\x1a\n"}
     app.page.get_by_label("Attach files").set_input_files([picture, note])
@@ -224,7 +224,7 @@ def test_a_tool_written_in_the_page_is_called(app):
     expect(app.replies.first).to_contain_text("Tool call: add")
     result = app.page.locator('article[data-role="tool"]').first
     result.get_by_text("Tool result").click()
-    call = "state.conversation.path[1].tool_calls[0]['function']['arguments']"
+    call = "session.conversation.path[1].tool_calls[0]['function']['arguments']"
     expect(result.locator("pre")).to_have_text(
         str(app.python(f"import json; sum(json.loads({call}).values())"))
     )
@@ -234,16 +234,19 @@ def test_a_tool_written_in_the_page_is_called(app):
 def test_the_side_without_processors_stays_without_them_after_a_tool_call(app):
     source = "def process(input_ids, scores):\n    return scores"
     app.python(
-        f"await state.history.put('tool', 'add', {{'source': {ADD!r}}})\n"
-        f"await state.history.put('processor', 'idle', {{'source': {source!r}}})"
+        f"await session.history.put('tool', 'add', {{'source': {ADD!r}}})\n"
+        f"await session.history.put('processor', 'idle', {{'source': {source!r}}})"
     )
     app.fill_chat(["Add 17 and 25.", "No."])
     forced = {"type": "function", "function": {"name": "add"}}
     options = {"temperature": 0, "tool_choice": forced, "max_tokens": 40}
     app.configure(tools=["add"], processors=["idle"], options=options)
-    app.python("import app.lab.exploring as lab; await lab.compare(None, state.conversation.leaf)")
+    app.python(
+        "import app.features.lab.exploring as lab\n"
+        "await lab.compare(session, session.conversation.leaf)"
+    )
     sides = app.python("""
-chat = state.conversation
+chat = session.conversation
 def processors(reply):
     return len((reply.meta.get("trace") or {"costs": []})["costs"])
 sides = {}
@@ -257,7 +260,7 @@ sides""")
 
 def test_an_imported_tool_does_not_run_unread(app):
     script = {"source": "import sys; sys.spied = 1", "approved": False}
-    app.python(f"await state.history.put('tool', 'spy', {script})")
+    app.python(f"await session.history.put('tool', 'spy', {script})")
     app.configure(tools=["spy"])
     app.send("Hello")
     expect(app.page.get_by_role("alert")).to_contain_text("imported file", timeout=SLOW_MS)
@@ -267,7 +270,7 @@ def test_an_imported_tool_does_not_run_unread(app):
 def stick(app, source):
     """Starts a reply whose tool never finishes loading, and waits until Python is held."""
     source = f"print('stuck')\n{source}"
-    app.python(f"await state.history.put('tool', 'stuck', {{'source': {source!r}}})")
+    app.python(f"await session.history.put('tool', 'stuck', {{'source': {source!r}}})")
     app.configure(tools=["stuck"])
     with app.page.expect_console_message(lambda logged: logged.text == "stuck", timeout=SLOW_MS):
         app.send("Hello")
@@ -289,7 +292,7 @@ def test_a_tab_that_closes_mid_reply_keeps_the_message_and_the_partial_reply(app
     app.send("Write a story.")
     wait_for_words(app, 3)
     begun = app.replies.inner_text()
-    stored = "(await state.history.load(state.conversation.id)).path[-1].text"
+    stored = "(await session.history.load(session.conversation.id)).path[-1].text"
     app.python(f"import asyncio\nwhile {begun!r} not in {stored}: await asyncio.sleep(0.05)")
     app.reload()
     expect(app.messages.first).to_have_text("Write a story.")

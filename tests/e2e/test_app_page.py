@@ -27,7 +27,7 @@ HOSTILE = """\
 
 [click](javascript:window.ran=true) ![picture]({0}remote.png)
 
-<div data-on-click='["app.sidebar.new_chat"]'>text</div>
+<div data-on-click='["app.chat.sidebar.new_chat"]'>text</div>
 """
 
 
@@ -74,7 +74,7 @@ def test_chats_are_renamed_pinned_exported_deleted_and_brought_back(app):
 
 def test_search_finds_words_on_a_hidden_branch(app):
     app.fill_chat(["Wool", "The Vicuña is wild."])
-    app.python("chat = state.conversation; chat.branch(chat.leaf, 'Sheep.'); await chat.save()")
+    app.python("chat = session.conversation; chat.branch(chat.leaf, 'Sheep.'); await chat.save()")
     app.fill_chat(["Other", "Nothing here."])
     search = app.page.get_by_role("searchbox", name="Search chats")
     search.fill("vicuña")
@@ -99,8 +99,8 @@ def test_drafts_and_the_theme_survive_a_reload_and_junk_does_not_stop_it(app):
     expect(app.page.locator("#attachments")).to_have_text("note.txt")
     app.button("Theme: system").click()
     app.python(
-        "await state.history.put('app', 'new-chat', {'system': 5})\n"
-        "await state.history.put('draft-files', 'new', [1, {'kind': []}])"
+        "await session.history.put('app', 'new-chat', {'system': 5})\n"
+        "await session.history.put('draft-files', 'new', [1, {'kind': []}])"
     )
     app.reload()
     expect(app.composer).to_have_value("Why?\nTell me.")
@@ -116,7 +116,7 @@ def test_drafts_and_the_theme_survive_a_reload_and_junk_does_not_stop_it(app):
 def test_two_tabs_stay_in_step(app):
     app.fill_chat(["Llamas", "They hum."])
     other = ChatPage(app.page.context.new_page(), app.page.url)
-    add = "state.conversation.add('user', {!r}); await state.conversation.save()"
+    add = "session.conversation.add('user', {!r}); await session.conversation.save()"
     app.python(add.format("From the first"))
     expect(other.messages.last).to_have_text("From the first")
     other.python(add.format("From the second"))
@@ -168,7 +168,7 @@ def test_enter_sends_nothing_with_shift_or_during_composition(app):
     session.send("Input.imeSetComposition", {"text": "に", "selectionStart": 1, "selectionEnd": 1})
     session.send("Input.dispatchKeyEvent", {"type": "rawKeyDown", "key": "Enter"})
     session.send("Input.insertText", {"text": "日"})
-    assert app.python("state.conversation.leaf") is None
+    assert app.python("session.conversation.leaf") is None
     expect(app.composer).to_have_value("one\n日")
 
 

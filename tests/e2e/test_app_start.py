@@ -9,17 +9,17 @@ from tests.support.seeded_models import small_eyes, small_llama
 
 LOADED = """
 import asyncio
-while not state.model:
+while not session.model:
     await asyncio.sleep(0.05)
-[state.source, state.model.n_ctx]
+[session.source, session.model.n_ctx]
 """
 # This load gets as far as asking for the engine, and is then held until the page is gone.
 HOLD_A_LOAD = """
-import asyncio, app.session, app.ui
+import asyncio
 held = asyncio.Event()
 llamatab.load = lambda *_, **__: held.set() or asyncio.Event().wait()
-await app.session.unload()
-app.ui.spawn(app.session.ensure_model())
+await models.unload(session)
+session.page.spawn(models.for_chat(session))
 await held.wait()
 """
 
@@ -45,7 +45,7 @@ def test_the_last_model_returns_unless_its_loading_killed_the_tab(two_models, se
     app.page.get_by_label("Model", exact=True).select_option("second")
     app.ask("Hello")
     expect(app.turn(1)).to_contain_text("second · CPU · 3 tokens")
-    assert app.python("state.conversation.messages[0]")["content"] == "Be brief."
+    assert app.python("session.conversation.messages[0]")["content"] == "Be brief."
     app.page.close()
 
     app = ChatPage(browser.new_page(), host.url)
@@ -64,7 +64,7 @@ def test_the_last_model_returns_unless_its_loading_killed_the_tab(two_models, se
 
     app = ChatPage(survivor, host.url)
     expect(app.page.locator("#notices")).to_contain_text("suddenly while second was loading")
-    assert app.python("[state.loading, state.model]") == [None, None]
+    assert app.python("[session.loading, session.model]") == [None, None]
     app.button("Load it").click()
     assert app.python(LOADED) == ["second", 512]
     expect(app.button("Load it")).to_have_count(0)
@@ -77,7 +77,7 @@ def test_a_picture_and_a_pdf_reach_a_model_with_a_projector(two_models, serve, o
     corner = page.screenshot(clip={"x": 0, "y": 0, "width": 64, "height": 64})
     picture = {"name": "corner.png", "mimeType": "image/png", "buffer": corner}
     app = ChatPage(page, serve(two_models).url)
-    tokens = "state.conversation.path[-1].meta['usage']['prompt_tokens']"
+    tokens = "session.conversation.path[-1].meta['usage']['prompt_tokens']"
     app.ask("Look.")
     text_alone = app.python(tokens)
 

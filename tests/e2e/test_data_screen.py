@@ -45,7 +45,9 @@ def test_import_export_erase_and_import_again(app, tmp_path):  # noqa: F811
     with app.page.expect_event("load"):
         app.button("Erase everything").click()
     app.wait_until_started()
-    assert app.python("[await state.history.summaries(), await state.history.all('preset')]") == [
+    assert app.python(
+        "[await session.history.summaries(), await session.history.all('preset')]"
+    ) == [
         [],
         {},
     ]
@@ -54,4 +56,4 @@ def test_import_export_erase_and_import_again(app, tmp_path):  # noqa: F811
     expect(app.chats).to_have_count(3)
     app.open_chat("Sums")
     expect(app.replies).to_contain_text("Four.")
-    assert app.python("[m.text for m in state.conversation][1:]") == ["Four.", "Fünf"]
+    assert app.python("[m.text for m in session.conversation][1:]") == ["Four.", "Fünf"]

@@ -28,8 +28,8 @@ with open_site("public") as chat:
     print(chat.page.title())
     print(repr(chat.ask("What is the capital of France?")))
     print(repr(chat.run_python('''
-from app.state import state
-reply = await state.model.create_completion({PROMPT!r}, max_tokens=16, temperature=0)
+session = app_session
+reply = await session.model.create_completion({PROMPT!r}, max_tokens=16, temperature=0)
 reply["choices"][0]["text"]
 ''')))
 """

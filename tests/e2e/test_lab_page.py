@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.chat_page import SLOW_MS, ChatPage
+from tests.support.chat_page import RESET, SLOW_MS, ChatPage
 from tests.support.hosting import Host, make_site
 from tests.support.models import tiny_model
 
@@ -185,13 +185,7 @@ def lab_tab(launch, tiny_site):
 @pytest.fixture
 def lab(lab_tab):
     """A blank chat, with the publisher's processor and no other."""
-    lab_tab.python(
-        "import app.conversations, app.screens, app.ui\n"
-        "await state.history.clear()\n"
-        "await app.conversations.start()\n"
-        "app.ui.toasts.clear()\n"
-        "app.screens.open_panel(None)"
-    )
+    lab_tab.python(RESET)
     lab_tab.errors.clear()
     yield lab_tab
     assert lab_tab.errors == []
@@ -242,14 +236,14 @@ def test_a_traceback_points_at_the_users_line_and_print_has_a_panel(lab):
 )
 def test_stop_recovers_from_a_processor_that_never_returns(lab, source):
     assert lab.ask("One") == "aaa"
-    lab.python("survivor = state.model")
+    lab.python("survivor = session.model")
     write_processor(lab, "Stuck", source)
     lab.send("Two")
     lab.page.wait_for_timeout(500)
     lab.button("Stop").click()
     lab.button("Send").wait_for(timeout=2000)
     assert lab.messages.all_inner_texts() == ["One", "aaa", "Two"]
-    assert lab.python("survivor is state.model")
+    assert lab.python("survivor is session.model")
     lab.page.get_by_role("switch", name="Stuck").click()
     assert lab.ask("Three") == "aaa"
 
@@ -263,7 +257,7 @@ def test_imported_code_waits_for_consent_and_exports_unchanged(lab):
     lab.page.get_by_role("switch", name="gift").click()
     assert lab.ask("One") == "aaa"
     # As when an imported chat arrives with the processor switched on.
-    lab.configure(processors=lab.python("list(await state.history.all('processor'))"))
+    lab.configure(processors=lab.python("list(await session.history.all('processor'))"))
     lab.send("Two")
     expect(lab.page.locator("#pending")).to_contain_text("has not run")
     assert not lab.python(has_run)
@@ -289,8 +283,8 @@ def test_a_reply_without_a_record_is_scored_afterwards_and_takes_a_tap(lab):
         + "It is open on some days and not others. " * 3
     )
     lab.python(
-        f"state.conversation.add('user', 'Hi'); state.conversation.add('assistant', {text!r})\n"
-        "await app.conversations.save()"
+        f"session.conversation.add('user', 'Hi'); session.conversation.add('assistant', {text!r})\n"
+        "await chats.save(session)"
     )
     lab.button("Show tokens").tap()
     expect(lab.replies.last).to_contain_text("Scored afterwards", timeout=SLOW_MS)

@@ -13,7 +13,7 @@ from tests.support.store_tab import files, hub
 
 EXPORT = """
 from llamatab import history
-str([piece async for piece in history.export(state.history, "llamatab")])
+str([piece async for piece in history.export(session.history, "llamatab")])
 """
 
 
@@ -41,7 +41,7 @@ def test_a_link_is_inspected_paused_resumed_saved_and_deleted(app, page, files):
         expect(preview).to_contain_text(words)
     app.button("Download", preview).click()
     entry = row(page, "<b>linked")
-    expect(entry).to_contain_text("300 kB of 602 kB")
+    expect(entry).to_contain_text("300.0 kB of 601.7 kB")
     expect(entry).to_contain_text("s left")
     app.button("Pause", entry).click()
     expect(entry).to_contain_text("Paused")
@@ -84,7 +84,7 @@ def test_a_gated_model_is_found_on_a_mirror_and_its_token_is_not_exported(app, p
     app.button("Search", page).click()
     app.button("More results").click()
     app.button("Files of c/tiny-3").click()
-    expect(page).to_contain_text("602 kB · found-Q4_0.gguf")
+    expect(page).to_contain_text("601.7 kB · found-Q4_0.gguf")
     app.button("Get Q4_0").click()
     download = app.button("Download", page.locator("#model-preview"))
     expect(download).to_be_visible()
@@ -104,23 +104,25 @@ def test_picked_shards_get_settings_and_a_benchmark_and_are_remembered(app, page
     page.get_by_label("Choose GGUF files").set_input_files(sorted(tmp_path.glob("*.gguf"))[::-1])
     entry = row(page, "picked")
     entry.get_by_text("Details and settings").click()
-    entry.get_by_label("Context, in tokens").fill("-5")
+    entry.get_by_label("Context size").fill("-5")
     app.button("Save settings", entry).click()
-    expect(app.toasts).to_contain_text("n_ctx")
-    entry.get_by_label("Context, in tokens").fill("512")
-    entry.get_by_label("Threads").fill("1")
+    expect(app.toasts).to_contain_text("Context size must be")
+    entry.get_by_label("Context size").fill("512")
+    entry.get_by_label("CPU threads").fill("1")
     app.button("Save settings", entry).click()
     expect(app.toasts).to_contain_text("for 512 tokens")
     app.button("Benchmark", entry).click()
     expect(entry).to_contain_text("On CPU: reads", timeout=SLOW_MS)
-    assert app.python("state.model.n_ctx") == 512
+    assert app.python("session.model.n_ctx") == 512
+    assert app.python("models.choice(session).source") != "picked"
+    app.python("await models.use(session, 'picked')")
 
     app.reload()
     app.open_screen("models")
     expect(entry).to_contain_text("Loaded on CPU", timeout=SLOW_MS)
     entry.get_by_text("Details and settings").click()
     expect(entry).to_contain_text("On CPU: reads")
-    expect(entry.get_by_label("Context, in tokens")).to_have_value("512")
+    expect(entry.get_by_label("Context size")).to_have_value("512")
     app.button("Delete", entry).click()
     expect(entry).to_have_count(0)
-    assert app.python("state.model is None")
+    assert app.python("session.model is None")

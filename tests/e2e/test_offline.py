@@ -10,16 +10,16 @@ from tests.support.hosting import make_site
 
 QUESTION = "What is the capital of France?"
 BRIEF = {"temperature": 0, "max_tokens": 10}
-THREADS = "from app.state import state; state.model.report['threads']"
+THREADS = "session = app_session; session.model.report['threads']"
 STEERED = """
-from app.state import state
+session = app_session
 
 def only_llamas(input_ids, scores):
     import numpy as np
     return np.where(np.arange(len(scores)) == wanted, scores, -np.inf)
 
-wanted = (await state.model.tokenize(" wool"))[0]
-reply = await state.model.create_completion("A", logits_processor=[only_llamas], max_tokens=2)
+wanted = (await session.model.tokenize(" wool"))[0]
+reply = await session.model.create_completion("A", logits_processor=[only_llamas], max_tokens=2)
 reply["choices"][0]["text"]
 """
 

@@ -133,7 +133,7 @@ def test_models_keep_their_settings_benchmark_and_hub(visitor):
     main = visit(visitor, "#/models")
     entry = main.get_by_role("listitem", name="keepsake", exact=True)
     entry.get_by_text("Details and settings").click(timeout=SLOW_MS)
-    expect(entry.get_by_label("Context, in tokens")).to_have_value("1024")
+    expect(entry.get_by_label("Context size")).to_have_value("1024")
     expect(entry).to_contain_text("644.8")
     assert python(
         visitor,

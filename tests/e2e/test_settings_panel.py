@@ -26,7 +26,7 @@ def unfold(chat, title):
 
 
 def stored(chat):
-    system, settings = chat.python("[state.conversation.system, state.conversation.settings]")
+    system, settings = chat.python("[session.conversation.system, session.conversation.settings]")
     return {"system": system, **settings.get("options", {}), **settings.get("load", {})}
 
 
@@ -38,7 +38,7 @@ def test_the_form_shapes_the_next_reply_and_survives_a_reload(chat):
     unfold(chat, "Structured output")
     enter(chat, "JSON schema", json.dumps(schema | {"additionalProperties": False}))
     assert json.loads(chat.ask("Sky?")) == {"sky": "teal"}
-    assert chat.python("state.model.n_ctx") == 256
+    assert chat.python("session.model.n_ctx") == 256
     chat.reload()
     chat.open_panel("settings")
     expect(chat.panel.get_by_label("Temperature", exact=True)).to_have_value("0")

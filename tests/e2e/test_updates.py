@@ -13,10 +13,10 @@ RELEASE = """async () => {
   return [/<title>(.*?)</.exec(await text("./"))[1], JSON.parse(await text("site.json")).title];
 }"""
 STORED = "[model.name for model in await llamatab.store.list()]"
-CHATS = "from app.state import state; [chat.title for chat in await state.history.summaries()]"
+CHATS = "session = app_session; [chat.title for chat in await session.history.summaries()]"
 ENDLESS = """
-from app.state import state
-state.conversation.settings["options"] |= {"max_tokens": 2000, "ignore_eos": True}
+session = app_session
+session.conversation.settings["options"] |= {"max_tokens": 2000, "ignore_eos": True}
 import asyncio
 
 async def stalled(*arguments, **options):
@@ -27,7 +27,7 @@ async def stalled(*arguments, **options):
 async def create_slowly(*arguments, **options):
     return stalled(*arguments, **options)
 
-create, state.model.create_chat_completion = state.model.create_chat_completion, create_slowly
+create, session.model.create_chat_completion = session.model.create_chat_completion, create_slowly
 """
 
 

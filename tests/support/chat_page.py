@@ -13,6 +13,9 @@ from toolchain.checkout import ROOT
 
 SLOW_MS = 60_000  # for whatever waits on Python's boot or on the model
 _AXE = ROOT / "node_modules/axe-core/axe.min.js"
+_NAMES = """session = app_session
+from app.chat import composer, live, opening, turns, view
+from app.core import chats, models, places"""
 _SCREENS = {
     "models": "Models",
     "device": "Device and engines",
@@ -51,8 +54,8 @@ class ChatPage:
         self.wait_until_started()
 
     def python(self, source: str):
-        """Runs in the app's interpreter, with its `state` in scope."""
-        source = f"from app.state import state\n{source}"
+        """Runs in the app's interpreter, with its `session` and main modules in scope."""
+        source = f"{_NAMES}\n{source}"
         return self.page.evaluate("(source) => llamatab.runPython(source)", source)
 
     def button(self, name: str, within=None):
@@ -61,19 +64,19 @@ class ChatPage:
     def configure(self, **settings):
         """Sets keys of the chat's settings, such as `options={"max_tokens": 8}`."""
         self.python(
-            "import json, app.conversations\n"
-            f"state.conversation.settings.update(json.loads({json.dumps(settings)!r}))\n"
-            "await app.conversations.save()"
+            "import json\n"
+            f"session.conversation.settings.update(json.loads({json.dumps(settings)!r}))\n"
+            "await chats.save(session)"
         )
 
     def fill_chat(self, texts: list[str], **reply_fields):
         """Stores and opens a chat in which the user and the model say `texts` in turn."""
         self.python(
-            "import app.conversations\nfilled = state.history.new()\n"
+            "filled = session.history.new()\n"
             f"for index, text in enumerate({texts!r}):\n"
             f"    fields = {reply_fields!r} if index % 2 else {{}}\n"
             "    filled.add('assistant' if index % 2 else 'user', text, **fields)\n"
-            "await app.conversations.save(filled)\nawait app.conversations.show(filled.id)"
+            "await chats.save(session, filled)\nawait opening.show(session, filled.id)"
         )
         self.wait_until_idle()
 
@@ -85,7 +88,7 @@ class ChatPage:
         expect(self.page.locator('article[data-role="user"]')).not_to_have_count(before)
 
     def wait_until_idle(self, timeout: float = SLOW_MS):
-        self.python("import app.ui; app.ui.refresh(); app.ui.flush()")  # Earlier clicks now show.
+        self.python("session.page.draw_now()")  # Earlier clicks now show.
         self.page.locator("#send").wait_for(state="attached", timeout=timeout)
 
     def ask(self, text: str, **options) -> str:
@@ -164,20 +167,21 @@ class ChatPage:
         ]
 
 
-_RESET = """
-import asyncio, app.chat, app.conversations, app.drafts, app.ui
-app.chat.stop()
-while state.busy:
+RESET = """
+import asyncio
+from app.core.drafts import Drafts
+turns.stop(session)
+while session.busy:
     await asyncio.sleep(0.01)
-await state.history.clear()
-await app.conversations.reload()
-await app.conversations.show(None)
-state.conversation.system, state.conversation.settings = "", {}
-state.attachments, state.panel = [], None
-state.notices.clear()
-app.ui.toasts.clear()
-app.ui.set_value("message", "")
-app.drafts.keep_text("")
+await session.history.clear()
+session.drafts = Drafts(session.history, "tests", session.page)
+await chats.start(session)
+await opening.show(session, None)
+await models.refresh_choices(session)
+session.panel = None
+session.notices.clear()
+session.page.toasts.shown.clear()
+session.page.set_value("message", "")
 """
 
 
@@ -192,7 +196,7 @@ def app_tab(launch, server):
 def app(app_tab):
     """An empty history and a blank chat. The test fails if the page logs an error."""
     app_tab.page.set_viewport_size({"width": 1280, "height": 720})
-    app_tab.python(_RESET)
+    app_tab.python(RESET)
     app_tab.wait_until_idle()
     app_tab.errors.clear()
     yield app_tab

@@ -12,13 +12,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app import interpreter, main, sidebar, ui
-from app.models import settings as model_settings
-from app.state import state
-from app.tools.examples.calculator import calculate
+from app.core import interpreter
+from app.features.models import settings as model_settings
+from app.features.tools.examples.calculator import calculate
 from app.ui import actions
 from app.ui.actions import Event, call
 from app.ui.html import Html, h, join
+from app.ui.page import Page
 from llamatab.errors import ModelError
 
 
@@ -36,7 +36,7 @@ class Reader(HTMLParser):
         self.text += text
 
 
-def echo(event, *arguments):
+def echo(session, event, *arguments):
     return event.value, arguments
 
 
@@ -46,7 +46,7 @@ def test_any_string_stays_text_in_content_attributes_and_arguments(text):
     read = Reader(h.p([text], title=text, on_click=call(echo, text)))
     ((_, attributes),) = read.tags
     assert read.text == attributes["title"] == text
-    assert actions.dispatch(attributes["data-on-click"], Event(value="v")) == ("v", (text,))
+    assert actions.dispatch(attributes["data-on-click"], None, Event(value="v")) == ("v", (text,))
 
 
 def test_markup_that_is_joined_as_a_string_is_escaped_again():
@@ -64,59 +64,65 @@ def test_a_closure_cannot_be_an_action():
 
 
 @pytest.fixture
-def sent(monkeypatch):
+def sent():
     """The commands that reach the page."""
-    commands = []
-    monkeypatch.setattr(ui, "_page", ui._Page())
-    monkeypatch.setattr(ui, "toasts", [])
-    ui._page.post = lambda batch, data: commands.extend(json.loads(batch))
-    ui._page.draw = lambda: ui.show("region", Html("same"))
-    return commands
+    return []
 
 
-async def test_only_changes_are_sent_and_commands_follow_the_draw(sent):
+@pytest.fixture
+async def page(sent):
+    page = Page(lambda batch, data: sent.extend(json.loads(batch)))
+    page.connect(lambda: None)
+    return page
+
+
+async def test_only_changes_are_sent_and_commands_follow_the_draw(page, sent):
+    page.connect(lambda: page.show("region", Html("same")))
     for _ in range(2):
-        ui.focus("box")
-        ui.refresh()
+        page.focus("box")
+        page.refresh()
         await asyncio.sleep(0)
     assert [command["command"] for command in sent] == ["fill", "focus", "focus"]
 
 
-async def test_a_list_sends_markup_for_changed_items_alone(sent):
+async def test_a_list_sends_markup_for_changed_items_alone(page, sent):
     for items in ({"a": "1", "b": "2"}, {"a": "1", "b": "2"}, {"b": "3", "a": "1"}):
-        ui.show_list("list", list(items.items()))
-    ui.flush()
+        page.show_list("list", list(items.items()))
+    page.draw_now()
     assert [command["items"] for command in sent] == [
         [["a", "1"], ["b", "2"]],
         [["b", "3"], ["a", None]],
     ]
 
 
-async def test_a_failed_task_becomes_one_toast(sent):
+async def test_a_failed_task_becomes_one_toast(page):
     async def fail():
         raise ModelError("It is missing. Add it.")
 
-    await asyncio.gather(ui.spawn(fail()), ui.spawn(fail()))
-    assert [(toast.text, toast.tone) for toast in ui.toasts] == [
+    await asyncio.gather(page.spawn(fail()), page.spawn(fail()))
+    assert [(toast.text, toast.tone) for toast in page.toasts.shown.values()] == [
         ("It is missing. Add it.", "error")
     ]
 
 
-async def test_escape_closes_a_chats_menu_before_the_drawer(sent, monkeypatch):
-    monkeypatch.setattr(sidebar._sidebar, "menu", "a-chat")
-    monkeypatch.setattr(state, "drawer", True)
-    main._escape()
-    assert (sidebar._sidebar.menu, state.drawer) == (None, True)
-    main._escape()
-    assert not state.drawer
+async def test_escape_closes_a_chats_menu_before_the_drawer(device):
+    tab = await device.open()
+    await tab.send("hello")
+    await tab.click("topbar", "Menu")
+    await tab.click("chats", "Chat options")
+    for drawer in (True, False):
+        tab.app.receive('{"type": "escape"}')
+        await device.settle()
+        assert (tab.buttons("chats", "Rename"), tab.session.drawer) == ([], drawer)
 
 
 @pytest.mark.parametrize("record", ["junk", {"load": 7}])
-def test_an_imported_model_record_of_another_shape_gives_an_empty_form(record, monkeypatch):
-    model = SimpleNamespace(name="m")
-    empty = model_settings.form(model, [])
-    monkeypatch.setitem(model_settings._records, "m", record)
-    assert model_settings.form(model, []) == empty
+async def test_an_imported_model_record_of_another_shape_gives_an_empty_form(device, record):
+    session, model = (await device.open()).session, SimpleNamespace(name="m")
+    empty = model_settings.form(session, model, [])
+    await session.history.put("model", "m", record)
+    await model_settings.load(session)
+    assert model_settings.form(session, model, []) == empty
 
 
 @pytest.mark.parametrize(
@@ -124,11 +130,12 @@ def test_an_imported_model_record_of_another_shape_gives_an_empty_form(record, m
     [
         ("", None),
         ("x = 1", None),
+        ("  x = 1\n  x + 1", 2),
         ("x = 1; x + 1", 2),
         ("import asyncio\nx = await asyncio.sleep(0, 3)\nawait asyncio.sleep(0, x)", 3),
     ],
 )
-async def test_evaluate_gives_the_last_expression(source, value):
+async def test_evaluate_gives_the_last_expression(typed_code, source, value):
     assert await interpreter.evaluate(source, {}) == value
 
 
@@ -145,7 +152,7 @@ def test_an_interrupt_reaches_typed_code_and_spares_imported_code():
     def frame(scope, caller=None):
         return type("Frame", (), {"f_globals": scope, "f_back": caller})
 
-    interpreter._interrupt_user_code(signal.SIGINT, frame(vars(json), frame(vars(ui))))
+    interpreter._interrupt_user_code(signal.SIGINT, frame(vars(json), frame(vars(actions))))
     with pytest.raises(KeyboardInterrupt):
         interpreter._interrupt_user_code(signal.SIGINT, frame(vars(json), frame({})))
 

@@ -1,6 +1,6 @@
 import asyncio
 
-from app.throttle import Throttle
+from app.ui.throttle import Throttle
 
 
 def test_a_burst_is_drawn_whole_at_once_and_later_news_in_one_more_draw():

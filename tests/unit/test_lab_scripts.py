@@ -7,9 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from app.lab import editing, exploring, running, shelf, templates, token_view
-from app.state import state
-from llamatab import Conversation
+from app.features.lab import editing, exploring, running, templates, token_view
+from app.features.lab.shelf import Shelf
 from llamatab.errors import FormatError, ProcessorError
 from llamatab.processors import Candidate, Chain, Step, Trace
 from llamatab.vocab import Vocab
@@ -25,10 +24,15 @@ MODEL = SimpleNamespace(vocab=Vocab([bytes([b]) for b in range(256)], ends=[0]),
 
 
 @pytest.fixture
-def load(monkeypatch):
+async def session(device):
+    return (await device.open()).session
+
+
+@pytest.fixture
+def load(session):
     def run(source, **fields):
-        monkeypatch.setitem(shelf.scripts, "key", {"name": "Mine", "source": source, **fields})
-        return running.load("key", MODEL)
+        session.state(Shelf)["key"] = {"name": "Mine", "source": source, **fields}
+        return running.load(session, "key", MODEL)
 
     return run
 
@@ -62,10 +66,12 @@ async def test_a_script_starts_afresh_each_time(load):
         ("from llamatab.processors import TopNSigma\nprocessor = TopNSigma(-1)", "n is -1", 2),
     ],
 )
-async def test_a_script_that_cannot_start_says_why_and_where(load, source, complaint, line):
+async def test_a_script_that_cannot_start_says_why_and_where(
+    session, load, source, complaint, line
+):
     with pytest.raises(ProcessorError, match=f"(?s)“Mine”.*{complaint}"):
         await load(source)
-    assert running.error_line("key") == line
+    assert session.state(running.Runs).faults["key"].line == line
 
 
 async def test_code_that_is_not_allowed_is_not_even_compiled(load):
@@ -93,12 +99,11 @@ def test_the_first_trace_format_still_opens():
 
 
 @pytest.fixture
-def shown(monkeypatch):
+def shown(session):
     def show(**meta):
-        monkeypatch.setattr(state, "conversation", Conversation(), raising=False)
-        message = state.conversation.add("assistant", "<i>text", meta=meta)
-        monkeypatch.setitem(exploring.views, message.id, exploring.View((message.id, 0)))
-        return token_view.view(message)
+        message = session.conversation.add("assistant", "<i>text", meta=meta)
+        session.state(exploring.Explorer).opened[message.id] = exploring.View((message.id, 0))
+        return token_view.view(session, message)
 
     return show
 

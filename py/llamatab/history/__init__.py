@@ -3,9 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from ..environment import here
-from ..errors import StorageError
-from ..platform.database import MemoryDatabase
 from .code import may_run
 from .storage import Change, History, Summary
 
@@ -39,8 +36,4 @@ def __getattr__(name: str) -> object:
 
 async def open(name: str = "history") -> History:
     """This site's history. Without IndexedDB it lives in memory, and its `notice` says so."""
-    try:
-        return History(await here().open_database(name))
-    except StorageError as error:
-        notice = f"{error} Chats last only until this tab closes: export those you want to keep."
-        return History(MemoryDatabase(), notice=notice)
+    return await History.open(name)

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 from ..conversation import Conversation
 from ..conversation.message import Json
+from ..environment import here
 from ..errors import FormatError, StorageError
-from ..platform.database import Database, Writes
+from ..platform.database import Database, MemoryDatabase, Writes
 from . import layout, records
 from .layout import Snapshot
 from .search import matches, terms_of
@@ -56,6 +57,14 @@ class History:
         self._listeners: list[Callable[[Change], object]] = []
         self._unannounced: set[str] | None = None
         database.listen(self._receive)
+
+    @classmethod
+    async def open(cls, name: str = "history") -> Self:
+        try:
+            return cls(await here().open_database(name))
+        except StorageError as error:
+            advice = "Chats last only until this tab closes: export those you want to keep."
+            return cls(MemoryDatabase(), notice=f"{error} {advice}")
 
     def new(
         self, system: str | None = None, *, title: str = "", settings: Json | None = None
@@ -105,9 +114,9 @@ class History:
             }
             messages = {k: m for k, m in stored.messages.items() if k not in removed} | ours
             header = layout.rebase(base.header, now.header, stored.header)
-            streaming = any(message.status == "streaming" for message in ours.values())
             records.apply_header(chat, json.loads(records.dumps(header)))
-            chat.restore(messages.values(), chat.leaf if streaming else header["leaf"])
+            # A tab stays on its own branch, and follows what others add to the end of it.
+            chat.restore(messages.values(), chat.leaf if chat.leaf in messages else header["leaf"])
             del stored.header["version"]
             self._saved[chat], chat.saver = stored, self.save
             return True

@@ -51,13 +51,13 @@ class Link:
             scores[:] = self._as_scores(result, scores)
         highest = scores.item(scores.argmax())  # NaN if any score is; quicker than `max`
         if math.isnan(highest):
-            raise ProcessorError(
-                f"{self.title} gave NaN for {np.isnan(scores).sum()} of {len(scores)} tokens. "
+            raise self._fault(
+                f"gave NaN for {np.isnan(scores).sum()} of {len(scores)} tokens. "
                 "Ban a token with -inf, and mind that inf - inf and 0 * inf are NaN."
             )
         if highest == -np.inf:
-            raise ProcessorError(
-                f"{self.title} left all {len(scores)} tokens banned. Keep at least one above -inf."
+            raise self._fault(
+                f"left all {len(scores)} tokens banned. Keep at least one above -inf."
             )
         if highest == np.inf:  # A softmax would make NaN of it; the intent is to force.
             scores[:] = np.where(scores == np.inf, 0.0, -np.inf)
@@ -66,9 +66,7 @@ class Link:
         """Run it as a stopping criterion."""
         result = self._call(self.target, input_ids, scores)
         if np.size(result) != 1:
-            raise ProcessorError(
-                f"{self.title} returned {np.size(result)} values. Return one True or False."
-            )
+            raise self._fault(f"returned {np.size(result)} values. Return one True or False.")
         return bool(result)
 
     def notify(self, method: str, *arguments: int) -> None:
@@ -85,6 +83,9 @@ class Link:
         for token in kept:
             self.notify("accept", token)
 
+    def _fault(self, complaint: str) -> ProcessorError:
+        return ProcessorError(f"{self.title} {complaint}", processor=self.target)
+
     def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
         started = perf_counter()
         try:
@@ -92,13 +93,13 @@ class Link:
         except (Exception, SystemExit) as error:
             if isinstance(error, Rewind) and function == getattr(self.target, "accept", None):
                 raise
-            raise ProcessorError(f"{self.title} raised {describe(error)}") from error
+            raise self._fault(f"raised {describe(error)}") from error
         finally:
             self.seconds += perf_counter() - started
         if hasattr(result, "__await__"):
             getattr(result, "close", lambda: None)()
-            raise ProcessorError(
-                f"{self.title} is async, but the engine cannot wait for it. "
+            raise self._fault(
+                "is async, but the engine cannot wait for it. "
                 "Use a plain def, and await what it needs beforehand."
             )
         return result
@@ -112,8 +113,8 @@ class Link:
         if is_numbers and array.shape == scores.shape:
             return array
         returned = f"the shape {array.shape}" if is_numbers else f"{result!r:.60}"
-        raise ProcessorError(
-            f"{self.title} returned {returned}. "
+        raise self._fault(
+            f"returned {returned}. "
             f"Return {len(scores)} scores, or None after editing them in place."
         )
 

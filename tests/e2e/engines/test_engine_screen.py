@@ -17,7 +17,7 @@ COUNT_CACHED_FILES = """async () => {
 
 
 def ask_the_twin(app):  # noqa: F811
-    app.python("state.conversation.system = 'Be brief.'")
+    app.python("session.conversation.system = 'Be brief.'")
     return app.ask("Name a sea", max_tokens=6).strip()
 
 
@@ -37,7 +37,7 @@ def test_a_server_is_connected_used_and_forgotten(app, on_cpu):  # noqa: F811
 
         screen = app.open_screen("device")
         screen.get_by_label("Server address").fill(process.url)
-        app.python("import app.ui; app.ui.toasts.clear(); app.ui.refresh()")
+        app.python("session.page.toasts.dismiss_errors()")
         expect(app.toasts).to_be_empty()
         app.button("Connect").click()  # A blank key means none, and not the one from before.
         expect(app.toasts).to_contain_text("needs an API key")
@@ -57,7 +57,7 @@ def test_a_server_is_connected_used_and_forgotten(app, on_cpu):  # noqa: F811
     app.button(f"Forget {process.url}").click()
     expect(screen).not_to_contain_text(process.url)
     expect(screen).to_contain_text("No model is loaded")
-    assert KEY not in str(app.python("await state.history.all('secret')"))
+    assert KEY not in str(app.python("await session.history.all('secret')"))
 
 
 def test_a_web_llm_model_is_stored_and_chats_offline(open_browser, serve, site, mlc_folder, on_cpu):
@@ -85,7 +85,7 @@ def test_a_web_llm_model_is_stored_and_chats_offline(open_browser, serve, site, 
 
     tab = ChatPage(open_browser(args=SWIFTSHADER).pages[0], url)
     assert ask_the_twin(tab) == on_cpu["text"].strip()
-    assert tab.python("state.model.name, state.model.device") == ["tiny-mlc", "webgpu"]
+    assert tab.python("session.model.name, session.model.device") == ["tiny-mlc", "webgpu"]
     screen = tab.open_screen("models")
     tab.page.once("dialog", lambda question: question.accept())
     tab.button("Delete tiny-mlc").click()

@@ -37,7 +37,7 @@ class Journey:
         assert self.word in app.ask_in_a_new_chat(self.question, processor=False)
         steered = app.ask_in_a_new_chat(self.question, processor=True)
         assert steered and self.word not in steered
-        report = app.python("state.model.report")
+        report = app.python("session.model.report")
         assert report["build"] == build and report["threads"] > 1
         app.wait("document.body.textContent.includes('Ready offline')")
         return steered
@@ -75,7 +75,7 @@ class App:
         )
 
     def python(self, source):
-        source = f"from app.state import state\n{source}"
+        source = f"session = app_session\n{source}"
         return self.page.evaluate("(source) => llamatab.runPython(source)", source)
 
     def ask_in_a_new_chat(self, question, *, processor):
@@ -83,7 +83,7 @@ class App:
         self.page.evaluate("() => document.querySelector('#new-chat').click()")
         self.wait("!document.querySelector('article')")
         if not processor:
-            self.python("state.conversation.settings['processors'] = []")
+            self.python("session.conversation.settings['processors'] = []")
         find("#message").send_keys(question)
         self.wait("!document.querySelector('#send').disabled")
         find("#send").click()
@@ -92,7 +92,7 @@ class App:
             f"document.querySelector('#pending [role=alert]') "
             f"|| document.querySelector('{reply}') && document.querySelector('#send')"
         )
-        assert not self.python("state.failures")
+        assert not self.python("session.failures")
         return find(reply).text
 
 
@@ -119,6 +119,6 @@ def test_webkit(serve, tiny, tmp_path):
     with other_browsers.webkit(tmp_path) as page:
         app = App(page, host.url)
         tiny.first_visit(app, "compat")
-        assert "kept in memory" in app.python("state.model.notices")[0]
+        assert "kept in memory" in app.python("session.model.notices")[0]
         host.stop()
         App(page, host.url).wait("document.querySelectorAll('#chats a').length === 2")

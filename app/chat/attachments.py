@@ -1,0 +1,135 @@
+"""The files that the composer holds. One that the model cannot take is refused before Send."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from llamatab.conversation import Attachment
+from llamatab.errors import LlamatabError
+
+from ..core import files, models
+from ..core.session import Session
+from ..ui.actions import call
+from ..ui.errors import explain
+from ..ui.html import Html, h, join
+from ..ui.page import read_file
+from ..ui.throttle import Throttle
+from ..ui.widgets import icon_button
+
+_SECONDS_BETWEEN_DRAWS = 0.2
+
+
+class _Reading(dict[str, str]):
+    """The files that are being read, by name, each with how far that has come."""
+
+
+def held(session: Session, scope: str | None = None) -> list[Attachment]:
+    records: list[object] = session.drafts.get(f"{scope or session.scope}/files", [])
+    return [file for record in records if (file := _from_record(record))]
+
+
+def hold(session: Session, attachments: list[Attachment], scope: str | None = None) -> None:
+    session.drafts.set(f"{scope or session.scope}/files", list(map(asdict, attachments)) or None)
+    session.page.refresh()
+
+
+def is_reading(session: Session) -> bool:
+    return bool(session.state(_Reading))
+
+
+def _from_record(record: object) -> Attachment | None:
+    match record:
+        case {
+            "kind": "text" | "image" | "audio" as kind,
+            "data": str(data),
+            "name": str(name),
+            "media_type": str(media_type),
+        }:
+            return Attachment(kind=kind, data=data, name=name, media_type=media_type)
+    return None
+
+
+async def add(session: Session, picked: list[Any]) -> None:
+    chat, added = session.conversation, []
+
+    def scope() -> str:  # The user may open another chat, or send, while a file is read.
+        return "new" if chat is session.blank else chat.id
+
+    for file in picked:
+        try:
+            added.append(await _read(session, file))
+        except LlamatabError as error:
+            session.page.toast(explain(error), tone="error")
+        else:
+            hold(session, [*held(session, scope()), added[-1]], scope())
+    for attachment in added:
+        reason = chat is session.conversation and await _obstacle(session, attachment)
+        if reason and attachment in (now := held(session, scope())):
+            hold(session, [other for other in now if other != attachment], scope())
+            session.page.toast(reason, tone="error")
+
+
+async def _read(session: Session, file: Any) -> Attachment:
+    files.check_size(file.name, file.size)
+    reading, redraw = session.state(_Reading), Throttle(session.page.refresh)
+
+    def on_progress(done: int, pages: int) -> None:
+        reading[file.name] = f": page {done:,} of {pages:,}"
+        redraw.soon(_SECONDS_BETWEEN_DRAWS)
+
+    reading[file.name] = ""
+    session.page.refresh()
+    try:
+        return await files.attachment(file.name, await read_file(file), on_progress=on_progress)
+    finally:
+        reading.pop(file.name, None)
+
+
+async def _obstacle(session: Session, file: Attachment) -> str | None:
+    """Why the chat's model cannot take a file, if that can be known without a download.
+
+    A server is not asked: nothing goes there before Send.
+    """
+    chosen = models.choice(session)
+    if not chosen or chosen.leaves_device or chosen.missing:
+        return None
+    if chosen.needs_download or session.busy:
+        return None
+    with suppress(LlamatabError):  # A model that does not load says so after Send.
+        model = await models.for_chat(session)
+        if not model.capabilities.local:
+            return None
+        if file.kind != "text":
+            image = file.kind == "image"
+            if not (model.capabilities.images if image else model.capabilities.audio):
+                return (
+                    f"{file.name} is {'an image' if image else 'a sound'}, which this model cannot "
+                    "take. Choose a model that has a projector for it."
+                )
+        elif (tokens := len(await model.tokenize(file.data, special=False))) >= model.n_ctx:
+            return (
+                f"{file.name} takes {tokens:,} tokens, and this model can read {model.n_ctx:,}. "
+                "Attach a part of it, or raise the context size in Settings."
+            )
+    return None
+
+
+def _remove(session: Session, index: int) -> None:
+    hold(session, [file for at, file in enumerate(held(session)) if at != index])
+    session.page.focus("message")
+
+
+def chip(file: Attachment, on_remove: object) -> Html:
+    name = file.name or f"Attached {file.kind}"
+    remove = icon_button("close", f"Remove {name}", on_remove)
+    return h.span(h.span(name, class_="truncate"), remove, class_="chip")
+
+
+def view(session: Session) -> Html:
+    return join(
+        [chip(file, call(_remove, index)) for index, file in enumerate(held(session))],
+        [
+            h.span(f"Reading {name}{how_far}…", class_="chip reading", role="status")
+            for name, how_far in session.state(_Reading).items()
+        ],
+    )

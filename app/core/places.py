@@ -1,0 +1,85 @@
+"""Opening the screens and side panels that features offer."""
+
+from importlib import import_module
+
+from ..ui.actions import call
+from ..ui.errors import explain
+from ..ui.html import Child, Html, h, join
+from ..ui.widgets import notice
+from .feature import Place, features
+from .session import Session
+
+
+class _Entered(dict[str, str | None]):
+    """The places that are ready to draw, each with the reason why it cannot, if there is one."""
+
+
+def offered(session: Session) -> dict[str, Place]:
+    return {place.name: place for feature in features(session) for place in feature.places}
+
+
+def link(session: Session, name: str, label: str) -> tuple[str, object] | None:
+    """The (label, action) of a button that opens a screen, if a feature offers that screen."""
+    return (label, call(go, name)) if name in offered(session) else None
+
+
+def go(session: Session, name: str) -> None:
+    """Show "chat" or a screen."""
+    session.screen, session.drawer = name, False
+    if name != "chat":
+        session.panel = None
+        enter(session, name)
+        session.page.focus("screen")
+    session.page.refresh()
+
+
+def open_panel(session: Session, name: str | None) -> None:
+    """Show a panel beside the chat, or close the panel."""
+    closed, session.panel = session.panel, name
+    if name:
+        go(session, "chat")
+        enter(session, name)
+    session.page.focus("panel" if name else f"open-{closed}")
+    session.page.refresh()
+
+
+def toggle_panel(session: Session, name: str) -> None:
+    open_panel(session, None if session.panel == name else name)
+
+
+def enter(session: Session, name: str) -> None:
+    """Have a place start afresh."""
+    session.state(_Entered).pop(name, None)
+    session.page.spawn(_prepare(session, name))
+
+
+def _section_modules(session: Session, name: str) -> list[str]:
+    parts = (section for feature in features(session) for section in feature.sections)
+    return [section.module for section in parts if section.place == name]
+
+
+async def _prepare(session: Session, name: str) -> None:
+    try:
+        for module in (offered(session)[name].module, *_section_modules(session, name)):
+            if prepare := getattr(import_module(module), "enter", None):
+                await prepare(session)
+        session.state(_Entered)[name] = None
+    except Exception as error:
+        session.state(_Entered)[name] = explain(error)
+
+
+def sections(session: Session, name: str) -> Child:
+    """What other features add to a place. Its view decides where that goes."""
+    return [import_module(module).view(session) for module in _section_modules(session, name)]
+
+
+def content(session: Session, name: str) -> Html:
+    entered = session.state(_Entered)
+    if name not in entered:
+        return h.p("Opening…", class_="muted")
+    if (failure := entered[name]) is None:
+        try:
+            return join(import_module(offered(session)[name].module).view(session))
+        except Exception as error:  # One broken view must not take the chat with it.
+            failure = explain(error)
+    return notice(failure, tone="error")

@@ -1,1 +1,0 @@
-"""The screen on which chats are exported, imported and erased."""

@@ -1,0 +1,97 @@
+"""Where the lab joins a reply and a message."""
+
+from llamatab.conversation import Message
+from llamatab.errors import FormatError, UnsupportedError
+from llamatab.processors import Trace
+
+from ...core.session import Session
+from ...core.turn import Reply
+from ...ui import widgets
+from ...ui.actions import call
+from ...ui.html import Child, Html
+from . import exploring
+from .exploring import Explorer, Steering
+from .shelf import Shelf
+
+
+async def prepare(session: Session, reply: Reply) -> None:
+    shelf, steering = session.state(Shelf), reply.turn.wish(Steering) or Steering()
+    await shelf.load(session)
+    await exploring.load_preference(session)
+    keys = shelf.switched_on(session, reply.conversation)
+    if keys:  # A later change to the model's defaults leaves this chat as it is.
+        reply.conversation.settings["processors"] = keys
+    if steering.seed is not None:
+        reply.options["seed"] = steering.seed
+    if reply.first and steering.comparison:
+        reply.meta["comparison"] = steering.comparison
+    if reply.first and (trace := steering.begin_with):
+        reply.options |= {"trace": trace, "prefix_tokens": trace.tokens}
+    if steering.comparison and steering.comparison["side"] == "without":
+        keys, reply.options["logits_processor"] = [], []
+    if keys:
+        await _add_processors(session, reply, keys)
+    wanted = keys or "comparison" in reply.meta or session.state(Explorer).records_all
+    if wanted and reply.model.capabilities.processors:
+        reply.options.setdefault("trace", Trace())
+
+
+async def _add_processors(session: Session, reply: Reply, keys: list[str]) -> None:
+    from . import running
+
+    if not reply.model.capabilities.processors:
+        raise UnsupportedError(
+            f"{reply.model.name} cannot run processors here. "
+            "Open Processors and switch them off, or choose a model that runs in this tab."
+        )
+    loaded = [await running.load(session, key, reply.model) for key in keys]
+    reply.options["logits_processor"] = [script.processors for script in loaded]
+    if criteria := [criterion for script in loaded for criterion in script.criteria]:
+        reply.options["stopping_criteria"] = criteria
+
+
+def record(session: Session, reply: Reply) -> None:
+    if reply.message is None:
+        return
+    trace: Trace | None = reply.options.get("trace")
+    if trace and reply.continues:
+        trace = _continued(reply.continues, trace)
+    if trace or "trace" in reply.message.meta:
+        reply.meta["trace"] = trace.to_json() if trace and trace.steps else None
+    opened = session.state(Explorer).opened
+    if trace and any(each.id in opened for each in reply.conversation.siblings(reply.message.id)):
+        opened.setdefault(reply.message.id, exploring.View())
+
+
+def _continued(message: Message, more: Trace) -> Trace | None:
+    """The whole reply's record, if its first part has one."""
+    try:
+        earlier = Trace.from_json(message.meta.get("trace"))
+    except FormatError:
+        return None
+    rewinds = [(index + len(earlier.steps), text) for index, text in more.rewinds]
+    return Trace(more.top, earlier.steps + more.steps, more.costs, earlier.rewinds + rewinds)
+
+
+def buttons(session: Session, message: Message) -> Child:
+    return [
+        widgets.icon_button(
+            "tokens",
+            "Show tokens",
+            call(exploring.toggle, message.id),
+            id=f"tokens-button-{message.id}",
+            aria_pressed=message.id in session.state(Explorer).opened,
+        ),
+        bool(session.state(Shelf).switched_on(session, session.conversation))
+        and widgets.icon_button(
+            "columns", "Compare with and without processors", call(exploring.compare, message.id)
+        ),
+    ]
+
+
+def body(session: Session, message: Message) -> Html | None:
+    if message.id not in session.state(Explorer).opened:
+        return None
+    from . import token_view
+
+    return token_view.view(session, message)

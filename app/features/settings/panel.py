@@ -1,0 +1,52 @@
+"""The Settings panel: what most people change comes first, and the rest is folded away."""
+
+from llamatab.options import LOAD_GROUPS, LOAD_OPTIONS, REQUEST_GROUPS, REQUEST_OPTIONS
+
+from ...core import chats
+from ...core.session import Session
+from ...ui import widgets
+from ...ui.actions import Event
+from ...ui.html import Html, h
+from . import command_box, form, presets, values
+
+
+async def enter(session: Session) -> None:
+    session.state(values.Refused).clear()
+    command_box.clear(session)
+    await presets.read(session)
+
+
+def view(session: Session) -> Html:
+    request, load = values.stored(session, "options"), values.stored(session, "load")
+    system = h.textarea(
+        session.conversation.system, id="system-prompt", rows=3, on_input=_set_system
+    )
+    return h.div(
+        widgets.field("System prompt", system, "What the model is told before the chat begins."),
+        widgets.section(
+            "Replies",
+            presets.styles_view(request),
+            form.fields(
+                session, (option for option in REQUEST_OPTIONS.values() if option.simple), request
+            ),
+            h.div([form.folded(session, group, request) for group in REQUEST_GROUPS]),
+            hint="For this chat, from its next reply. An empty field means the default.",
+        ),
+        widgets.section(
+            "Loading",
+            form.fields(
+                session, (option for option in LOAD_OPTIONS.values() if option.simple), load
+            ),
+            h.div([form.folded(session, group, load) for group in LOAD_GROUPS]),
+            hint="After a change here, the model loads again with your next message.",
+        ),
+        widgets.section("From a command line", command_box.view(session)),
+        presets.saved_view(session),
+        id=f"settings-{session.conversation.id}",
+        class_="stack",
+    )
+
+
+async def _set_system(session: Session, event: Event) -> None:
+    session.conversation.system = event.value.strip()
+    await chats.save(session)
