@@ -18,9 +18,10 @@ _COMPILE = (
     *("-fno-strict-aliasing", "-fno-stack-protector", "-fno-vectorize", "-fno-slp-vectorize"),
     "-ffp-contract=off",  # decode and prefill must round alike
     *("-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-pass-failed", "-Werror"),
-    # No fp16 instruction is emitted, but without the feature clang 20 crashes on simd.h's asm.
-    "-mcpu=generic+simd128+relaxed_simd+atomics+bulk_memory+mutable_globals+fp16",
+    *("-mllvm", "-disable-lsr"),  # it would turn the constant offset of each load into an addition
 )
+# No fp16 instruction is emitted, but without the feature clang 20 crashes on simd.h's asm.
+_FEATURES = "generic+simd128+atomics+bulk_memory+mutable_globals+fp16"
 # A shared library: its data goes wherever the loader says, and it uses the caller's stack.
 _LINK = ("--experimental-pic", "-shared", "--shared-memory")
 
@@ -29,9 +30,10 @@ class CompileError(Exception):
     """The C compiler is missing or refused the kernels."""
 
 
-def compile_kernels(*, is64: bool, defines: Sequence[str] = ()) -> bytes:
+def compile_kernels(*, is64: bool, relaxed: bool, defines: Sequence[str] = ()) -> bytes:
     machine = "wasm64" if is64 else "wasm32"
-    options = ("-target", f"{machine}-freestanding", *(f"-D{d}" for d in defines))
+    features = f"-mcpu={_FEATURES}{'+relaxed_simd' if relaxed else ''}"
+    options = ("-target", f"{machine}-freestanding", features, *(f"-D{d}" for d in defines))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as threads:
 
         def compile_one(source: Path) -> str:

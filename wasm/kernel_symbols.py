@@ -5,15 +5,19 @@ HOOKED: dict[str, tuple[str, str]] = {
     "compute_thread": ("ggml_graph_compute_thread", "p:"),
     "barrier": ("ggml_barrier", "p:"),
     "swiglu": ("ggml_vec_swiglu_f32", "ippp:"),
+    "read_tensor": ("ggml_backend_cpu_buffer_get_tensor", "ppppp:"),
 }
 
 # Declared with ENGINE(alias) in kernels/ggml.h. Hooks in JavaScript use the allocator too.
 EXPORTED: dict[str, tuple[str, str]] = {
     "malloc": ("emscripten_builtin_malloc", "p:p"),
     "free": ("emscripten_builtin_free", "p:"),
+    "ggml_backend_buffer_get_usage": ("ggml_backend_buffer_get_usage", "p:i"),
     "ggml_init": ("ggml_init", "p:p"),
     "ggml_free": ("ggml_free", "p:"),
     "ggml_new_tensor_4d": ("ggml_new_tensor_4d", "pillll:p"),
+    "ggml_reshape_2d": ("ggml_reshape_2d", "ppll:p"),
+    "ggml_get_rows": ("ggml_get_rows", "ppp:p"),
     "ggml_mul_mat": ("ggml_mul_mat", "ppp:p"),
     "ggml_mul_mat_id": ("ggml_mul_mat_id", "pppp:p"),
     "ggml_glu": ("ggml_glu_impl", "pppi:p"),
@@ -41,4 +45,5 @@ WEIGHT_TYPES: dict[str, int] = {
     "Q6_K": 14,
     "IQ4_NL": 20,
     "IQ4_XS": 23,
+    "MXFP4": 39,
 }

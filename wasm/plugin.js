@@ -6,14 +6,17 @@
  * @property {string} prefix What the names of the relinker's exports start with.
  * @property {boolean} is64
  * @property {Record<string, {slot: number, adapter: string}>} hooks
- * @property {{module: string, dataBytes: number, dataAlignment: number, tableSize: number,
- *   types: Record<string, number>, slots: Record<string, number>}} kernels
+ * @property {{variants: Variant[], types: Record<string, number>,
+ *   slots: Record<string, number>}} kernels
  *
- * @typedef {{module: WebAssembly.Module, data: number}} Library The kernels and their data.
+ * @typedef {{simd: string, module: string, dataBytes: number, dataAlignment: number,
+ *   tableSize: number}} Variant The kernels, compiled for one kind of SIMD.
+ * @typedef {{module: WebAssembly.Module, data: number, tableSize: number}} Library
+ *   The kernels and their data.
  * @typedef {Record<string, any>} Exports
  */
 
-const OTHER_KERNELS = ["attention", "experts", "swiglu"];
+const OTHER_KERNELS = ["attention", "experts", "get_rows", "swiglu"];
 
 /** @param {string} text */
 function fromBase64(text) {
@@ -21,6 +24,18 @@ function fromBase64(text) {
   const bytes = new Uint8Array(characters.length);
   for (let i = 0; i < bytes.length; i++) bytes[i] = characters.charCodeAt(i);
   return bytes;
+}
+
+/**
+ * Compiles the first variant whose instructions this browser has.
+ * @param {Variant[]} variants
+ */
+function compileFirst(variants) {
+  for (const variant of variants) {
+    const bytes = fromBase64(variant.module);
+    if (WebAssembly.validate(bytes)) return { ...variant, module: new WebAssembly.Module(bytes) };
+  }
+  throw new Error("This browser lacks WebAssembly instructions that they need.");
 }
 
 /** @param {Manifest} manifest */
@@ -61,9 +76,9 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
    * @param {Library} library
    * @returns {Exports}
    */
-  function instantiate({ module, data }) {
+  function instantiate({ module, data, tableSize }) {
     /** @type {any} */
-    const table = { element: "anyfunc", initial: word(needs.tableSize + 1) };
+    const table = { element: "anyfunc", initial: word(tableSize + 1) };
     if (is64) table.address = "i64";
     const env = {
       memory,
@@ -97,15 +112,14 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
   /** Throws the reason if the stock kernels have to stay. */
   function loadKernels() {
     if (worker.llamatabConfig?.kernels === false) throw new Error("They were switched off.");
-    const bytes = fromBase64(needs.module);
-    if (!WebAssembly.validate(bytes)) throw new Error("This browser has no relaxed SIMD.");
-    const allocated = Number(stock.malloc(word(needs.dataBytes + needs.dataAlignment)));
-    const data = Math.ceil(allocated / needs.dataAlignment) * needs.dataAlignment;
-    new Uint8Array(memory.buffer, data, needs.dataBytes).fill(0);
-    const library = { module: new WebAssembly.Module(bytes), data };
+    const { simd, module, dataBytes, dataAlignment, tableSize } = compileFirst(needs.variants);
+    const allocated = Number(stock.malloc(word(dataBytes + dataAlignment)));
+    const data = Math.ceil(allocated / dataAlignment) * dataAlignment;
+    new Uint8Array(memory.buffer, data, dataBytes).fill(0);
+    const library = { module, data, tableSize };
     const kernels = instantiate(library);
     kernels.__wasm_apply_data_relocs();
-    kernels.set_prefer_16_bit(kernels.has_slow_dot());
+    kernels.choose_dot(false);
 
     if (!kernels.check_layout()) throw new Error("The engine's tensors have another layout.");
     for (const [name, type] of Object.entries(needs.types)) {
@@ -115,20 +129,24 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
       if (!kernels[`check_${name}`]()) throw new Error(`${name} disagrees with the stock kernel.`);
     }
     install(library, kernels);
-    return kernels;
+    return { kernels, simd };
   }
 
   /** @returns {{kernels?: Exports, report: () => object}} */
   function tryKernels() {
     try {
-      const kernels = loadKernels();
-      const checked = kernels.count_nodes_taken();
+      const { kernels, simd } = loadKernels();
+      const [nodesBefore, bytesBefore] = [kernels.count_nodes_taken(), kernels.count_repacked()];
       const names = [...Object.keys(needs.types), ...OTHER_KERNELS];
-      const operations = () => (kernels.count_nodes_taken() - checked) >>> 0;
-      return {
-        kernels,
-        report: () => ({ active: true, kernels: names, reason: null, operations: operations() }),
-      };
+      const report = () => ({
+        active: true,
+        kernels: names,
+        reason: null,
+        simd,
+        operations: (kernels.count_nodes_taken() - nodesBefore) >>> 0,
+        repacked: kernels.count_repacked() - bytesBefore,
+      });
+      return { kernels, report };
     } catch (error) {
       const reason = /** @type {Error} */ (error).message;
       return { report: () => ({ active: false, kernels: [], reason, operations: 0 }) };

@@ -38,10 +38,18 @@ def package_files(package_dir: Path, *, compat: bool) -> tuple[Path, Path]:
     return package_dir / "esm/wasm/wllama.wasm", package_dir / "src/wasm/wllama.js"
 
 
-def prepare(package_dir: Path, out_dir: Path, *, compat: bool, defines: Sequence[str] = ()) -> None:
+def prepare(
+    package_dir: Path,
+    out_dir: Path,
+    *,
+    compat: bool,
+    variants: Sequence[str] = ("relaxed", "standard"),
+    defines: Sequence[str] = (),
+) -> None:
     """Writes wllama.wasm (relinked) and plugin.js (the code for wllama's `jsPath`).
 
-    `defines` are for the C compiler.
+    The kernels are compiled for each kind of SIMD in `variants`, and a browser takes the first
+    that it has. `defines` are for the C compiler.
     Raises RelinkError, and writes nothing, if the package is not what the plug-in expects.
     """
     engine, glue = package_files(package_dir, compat=compat)
@@ -59,10 +67,15 @@ def prepare(package_dir: Path, out_dir: Path, *, compat: bool, defines: Sequence
         }
         for alias, symbol in sampling_symbols.HOOKED.items()
     }
-    module = compile_kernels(is64=relinker.is64, defines=defines)
+    modules = {
+        name: compile_kernels(is64=relinker.is64, relaxed=name == "relaxed", defines=defines)
+        for name in variants
+    }
     kernels = {
-        "module": _base64(module),
-        **memory_needs(module),
+        "variants": [
+            {"simd": name, "module": _base64(module), **memory_needs(module)}
+            for name, module in modules.items()
+        ],
         "types": kernel_symbols.WEIGHT_TYPES,
         "slots": {
             alias: relinker.hook(_PREFIX + alias, symbol)

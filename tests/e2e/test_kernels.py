@@ -1,22 +1,25 @@
 """Each kernel against NumPy, through the real engine's graph runner and threads."""
 
-import base64
-import re
-
 import gguf
 import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 
-from tests.support.kernels import tensor
+from tests.support.kernels import tensor, with_modules_changed
 from tests.support.weights import random_weights
 from wasm.kernel_symbols import WEIGHT_TYPES
 
 SWIGLU = 2
 FLOAT_TYPES = (Type.F32, Type.F16, Type.BF16)
-every_type = pytest.mark.parametrize(
-    "kind", [Type[name] for name in WEIGHT_TYPES], ids=WEIGHT_TYPES
-)
+TYPES = [Type[name] for name in WEIGHT_TYPES]
+
+
+def for_each(kinds):
+    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.name)
+
+
+every_type = for_each(TYPES)
+every_quantised_type = for_each([kind for kind in TYPES if kind not in FLOAT_TYPES])
 
 
 def exact_columns(random, shape):
@@ -39,30 +42,30 @@ def assert_product(actual, kind, weights, columns, tolerance=2e-6):
 def test_products_of_odd_shapes_equal_numpy(bare_engine, kind):
     random = np.random.default_rng(int(kind))
     step = 24 if kind in FLOAT_TYPES else gguf.GGML_QUANT_SIZES[kind][0]
-    # Depths leave each possible remainder of a span; 3 columns stream and 4 are tiled.
-    shapes = [(4, 1, 1), (6, 35, 3), (7, 18, 1), (4, 16, 8), (7, 1, 4), (5, 37, 21), (9, 301, 1)]
+    # The counts reach every tile, and the rows leave panels whole, ragged and without a partner.
+    shapes = [(1, 1, 1), (2, 35, 3), (3, 18, 2), (1, 16, 8), (2, 7, 6), (2, 41, 25), (3, 301, 1)]
     for steps, rows, count in shapes:
         # The small weights have subnormal scales.
         weights = random_weights(kind, (rows, steps * step), random, 1e-4 if rows == 18 else 1)
         columns = exact_columns(random, (count, steps * step))
-        actual = bare_engine.multiply(kind, weights, columns, threads=1 + steps % 3)
+        actual = bare_engine.multiply(kind, weights, columns, threads=steps, repacked=rows != 35)
         assert_product(actual, kind, weights, columns)
 
 
-@pytest.mark.parametrize("prefer_16_bit", [False, True])
-@pytest.mark.parametrize(("kind", "ends"), [(Type.Q8_0, (0x80, 0x7F)), (Type.Q4_0, (0, 0xFF))])
-def test_products_are_exact_at_both_ends_of_the_range(bare_engine, prefer_16_bit, kind, ends):
+@every_quantised_type
+def test_products_are_exact_at_both_ends_of_the_range(bare_engine, kind):
     random = np.random.default_rng(0)
-    weights = random_weights(kind, (19, 160), random)
-    weights.reshape(19, 5, -1)[:2, :, 2:] = np.reshape(ends, (2, 1, 1))
-    columns = exact_columns(random, (11, 160))
-    columns[0], columns[1] = -127, 127
-    for part in (columns, columns[:2]):
-        actual = bare_engine.multiply(kind, weights, part, prefer_16_bit=prefer_16_bit)
-        assert_product(actual, kind, weights, part)
+    ends = [random_weights(kind, (1, 256), random, fill=fill) for fill in (0, 0x7F, 0x80, 0xFF)]
+    weights = np.concatenate(ends)
+    if kind == Type.Q6_K:  # or the scales of the lowest quants would be zero
+        weights[0, 192:208] = 1
+    columns = np.float32([[-127], [127]]).repeat(256, axis=1)
+    for prefer_16_bit in (False, True):
+        actual = bare_engine.multiply(kind, weights, columns, prefer_16_bit=prefer_16_bit)
+        assert_product(actual, kind, weights, columns)
 
 
-@pytest.mark.parametrize("kind", [Type.Q8_0, Type.Q4_0, Type.Q6_K], ids=lambda kind: kind.name)
+@for_each([Type.Q8_0, Type.Q4_0, Type.Q6_K])
 def test_input_is_rounded_to_nearest_and_bad_values_stay_in_their_column(bare_engine, kind):
     random = np.random.default_rng(1)
     weights = random_weights(kind, (9, 256), random)
@@ -84,19 +87,50 @@ def test_input_is_rounded_to_nearest_and_bad_values_stay_in_their_column(bare_en
 @every_type
 def test_a_column_has_the_same_bits_in_any_batch(bare_engine, kind):
     random = np.random.default_rng(8)
-    for steps in (5, 6, 8):
-        depth = steps * max(8, gguf.GGML_QUANT_SIZES[kind][0])
-        weights = random_weights(kind, (21, depth), random)
-        columns = random.standard_normal((11, depth), np.float32)
-        together = bare_engine.multiply(kind, weights, columns, prefer_16_bit=steps == 6)
-        assert (bare_engine.multiply(kind, weights, columns[8:], threads=1) == together[8:]).all()
+    depth = 2 * max(24, gguf.GGML_QUANT_SIZES[kind][0])
+    weights = random_weights(kind, (21, depth), random)
+    columns = random.standard_normal((27, depth), np.float32)
+    together = bare_engine.multiply(kind, weights, columns, repacked=True)
+    for count, prefer_16_bit in [(27, True), (6, True), (6, False), (1, True), (1, False)]:
+        options = {"threads": 1, "prefer_16_bit": prefer_16_bit, "repacked": count == 1}
+        part = bare_engine.multiply(kind, weights, columns[-count:], **options)
+        assert (part == together[-count:]).all()
 
 
-def test_many_columns_go_in_strips(bare_engine):
+@every_quantised_type
+def test_a_repacked_table_gives_its_rows_and_its_bytes_as_stored(bare_engine, kind):
+    table = random_weights(kind, (19, 512), np.random.default_rng(9))
+    stored = tensor(table, kind, 512, isWeights=True)
+    rows = np.int32([18, 0, 7, 12, 16, 7])
+    actual = bare_engine.compute("ggml_get_rows", [stored, tensor(rows)], [], (6, 512))
+    assert bare_engine.left_repacked
+    assert (actual == gguf.dequantize(table, kind)[rows]).all()
+    assert bare_engine.read(stored) == table.tobytes()
+
+
+def test_views_and_the_stock_code_never_see_repacked_weights(bare_engine):
+    random = np.random.default_rng(10)
+    weights = random_weights(Type.Q4_0, (2, 16, 64), random)
+    columns = exact_columns(random, (3, 64))
+    view = tensor(weights[0], Type.Q4_0, 64, isWeights=True, asView=True)
+    actual = bare_engine.compute("ggml_mul_mat", [view, tensor(columns)], [], (3, 16))
+    assert_product(actual, Type.Q4_0, weights[0], columns)
+    assert not bare_engine.left_repacked
+
+    # A look-up in two tables at once is left to the stock code.
+    rows = np.int32([[3], [9]])
+    inputs = [tensor(weights, Type.Q4_0, 64, isWeights=True), tensor(rows)]
+    actual = bare_engine.compute("ggml_get_rows", inputs, [], (2, 64), ours=False)
+    assert (actual == gguf.dequantize(weights, Type.Q4_0)[[0, 1], [3, 9]]).all()
+    assert not bare_engine.left_repacked
+
+
+@for_each([Type.Q4_K, Type.F16])
+def test_many_columns_go_in_strips(bare_engine, kind):
     random = np.random.default_rng(2)
-    weights = random_weights(Type.Q4_K, (40, 4096), random)
-    columns = exact_columns(random, (77, 4096))  # a strip holds 72 of these
-    assert_product(bare_engine.multiply(Type.Q4_K, weights, columns), Type.Q4_K, weights, columns)
+    weights = random_weights(kind, (24, 4096), random)
+    columns = exact_columns(random, (67, 4096))  # a strip holds 64 of these
+    assert_product(bare_engine.multiply(kind, weights, columns), kind, weights, columns)
 
 
 @pytest.mark.parametrize("count", [1, 6])
@@ -124,7 +158,7 @@ def test_each_token_meets_the_experts_that_it_chose(bare_engine, tokens, inputs)
     columns = exact_columns(random, (tokens, inputs, 160))
     choices = random.integers(0, 3, (tokens, 2), np.int32)
     choices[0, 1] = -1
-    actual = bare_engine.multiply_experts(Type.Q4_0, experts, columns, choices)
+    actual = bare_engine.multiply_experts(Type.Q4_0, experts, columns, choices, repacked=True)
     chosen = np.where(choices[..., None, None] < 0, np.uint8(0), experts[choices])
     assert_product(actual[:, :, None], Type.Q4_0, chosen, columns[:, :, None])
 
@@ -141,28 +175,26 @@ def test_swiglu_equals_numpy(bare_engine, shape):
     np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-20)
 
 
-def with_other_opcode(module):
-    """As a browser without relaxed SIMD sees the module: the dot product is no instruction."""
-    return module.replace(b"\xfd\x93\x02", b"\xfd\xff\x7f")
+def without_simd(module):
+    """Every variant has the 16-bit dot product, which this turns into no instruction."""
+    return module.replace(b"\xfd\xba\x01", b"\xfd\xff\x7f")
 
 
-def with_wrong_centre(module):
-    """Q5_0's quants are centred on 16."""
-    return module.replace(np.float32([16] * 4).tobytes(), np.float32([12] * 4).tobytes())
+def with_wrong_mask(module):
+    """Only the fifth bits of Q5_0 and Q5_1 are picked with these bytes."""
+    return module.replace(bytes([1, 2, 4, 8] * 4), bytes([8, 4, 2, 1] * 4))
 
 
 @pytest.mark.parametrize(
     ("damage", "config", "reason"),
     [
-        (with_other_opcode, None, "This browser has no relaxed SIMD."),
-        (with_wrong_centre, None, "Q5_0 disagrees with the stock kernel."),
+        (without_simd, None, "This browser lacks WebAssembly instructions that they need."),
+        (with_wrong_mask, None, "Q5_0 disagrees with the stock kernel."),
         (bytes, {"kernels": False}, "They were switched off."),
     ],
 )
 def test_the_stock_kernels_take_over(start_bare_engine, bare_site, damage, config, reason):
-    script = (bare_site / "wllama/plugin.js").read_text("utf-8")
-    module = re.search(r'"module": "([^"]+)"', script)[1]
-    damaged = base64.b64encode(damage(base64.b64decode(module))).decode()
-    (bare_site / "wllama/damaged.js").write_text(script.replace(module, damaged), "utf-8")
+    script = with_modules_changed((bare_site / "wllama/plugin.js").read_text("utf-8"), damage)
+    (bare_site / "wllama/damaged.js").write_text(script, "utf-8")
     with start_bare_engine("main", script="damaged.js", config=config) as engine:
         assert engine.report == {"active": False, "kernels": [], "reason": reason, "operations": 0}

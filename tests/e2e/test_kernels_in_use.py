@@ -4,11 +4,16 @@ import llamatab
 from tests.support.browser import MODEL, in_browser, shared_model
 
 LAYERS = 30
+QUANTISED_BYTES = 576 * (49152 + LAYERS * (2 * 576 + 2 * 192 + 3 * 1536)) // 32 * 34
 PROMPT = "The capital of France is"
 
 
+async def kernels(model):
+    return await model._engine.instance.worker.command("kernels")
+
+
 async def operations(model):
-    return (await model._engine.instance.worker.command("kernels"))["operations"]
+    return (await kernels(model))["operations"]
 
 
 async def logits(model, prompt, **options):
@@ -33,10 +38,12 @@ async def two_steps(model):
 @in_browser
 async def test_every_product_and_attention_is_ours_and_the_result_is_stock():
     model = await shared_model()
+    await two_steps(model)  # The first products repack the weights.
     before = await operations(model)
     ours = await two_steps(model)
-    # Seven products and one attention a layer, then the output head.
-    assert await operations(model) - before == 2 * (8 * LAYERS + 1)
+    # The embeddings, seven products and one attention a layer, then the output head.
+    assert await operations(model) - before == 2 * (1 + 8 * LAYERS + 1)
+    assert (await kernels(model))["repacked"] == QUANTISED_BYTES
 
     async with await llamatab.load(MODEL, kernels=False, n_threads=1, n_ctx=256) as stock:
         expected = await two_steps(stock)

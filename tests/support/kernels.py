@@ -8,6 +8,7 @@ import base64
 import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -22,15 +23,24 @@ from toolchain.assemble import shared_files
 from toolchain.checkout import NODE_MODULES
 from wasm.prepare import prepare
 
-# "strict" is the main build with a trap on any operand that x86 and ARM would treat differently.
-BUILDS = {"main": "wllama", "compat": "wllama-compat", "strict": "strict"}
+# Each build's folder and script. "strict" is the main build with ARM's meaning of the byte dot
+# product, and a trap on any other operand that x86 and ARM would treat differently. The "standard"
+# builds are what a browser without relaxed SIMD runs.
+BUILDS = {
+    "main": ("wllama", "plugin.js"),
+    "compat": ("wllama-compat", "plugin.js"),
+    "strict": ("strict", "plugin.js"),
+    "main-standard": ("wllama", "standard.js"),
+    "compat-standard": ("wllama-compat", "standard.js"),
+}
 
 
 class BareEngine:
-    def __init__(self, send, build, *, script="plugin.js", config=None):
+    def __init__(self, send, build, *, script=None, config=None):
         """`send` takes a message for bare_engine/worker.js as JSON, and gives the answer."""
         self._send = send
-        start = {"folder": f"{BUILDS[build]}/", "script": script, "config": config}
+        folder, usual_script = BUILDS[build]
+        start = {"folder": f"{folder}/", "script": script or usual_script, "config": config}
         self.report = self._ask("start", start)
 
     def _ask(self, *message):
@@ -44,30 +54,50 @@ class BareEngine:
         request |= {"count": int(np.prod(shape)), "threads": threads, "prefer16Bit": prefer_16_bit}
         answer = self._ask("compute", request)
         assert answer["ours"] == ours
+        self.left_repacked = answer["repacked"]
         return np.frombuffer(base64.b64decode(answer["data"]), np.float32).reshape(shape)
 
-    def multiply(self, kind, weights, columns, **options):
+    def read(self, described):
+        return base64.b64decode(self._ask("read", described))
+
+    def multiply(self, kind, weights, columns, *, repacked=False, **options):
         """weights[..., rows, stored depth] and columns[..., n, depth] give [..., n, rows]."""
-        tensors = [tensor(weights, kind, depth=columns.shape[-1]), tensor(columns)]
+        tensors = [tensor(weights, kind, columns.shape[-1], isWeights=repacked), tensor(columns)]
         shape = (*columns.shape[:-1], weights.shape[-2])
         return self.compute("ggml_mul_mat", tensors, [], shape, **options)
 
-    def multiply_experts(self, kind, experts, columns, choices):
-        tensors = [tensor(experts, kind, columns.shape[-1]), tensor(columns), tensor(choices)]
+    def multiply_experts(self, kind, experts, columns, choices, *, repacked=False):
+        stack = tensor(experts, kind, columns.shape[-1], isWeights=repacked)
+        tensors = [stack, tensor(columns), tensor(choices)]
         return self.compute("ggml_mul_mat_id", tensors, [], (*choices.shape, experts.shape[1]))
 
 
-def tensor(array, kind=None, depth=None):
+def tensor(array, kind=None, depth=None, **more):
     """Keeps the array's order in memory, so a transposed view arrives as a permuted tensor."""
     kind = {"e": Type.F16, "f": Type.F32, "i": Type.I32}[array.dtype.char] if kind is None else kind
     described = {
         "type": int(kind),
-        "shape": [depth or array.shape[-1], *array.shape[-2::-1], 1, 1][:4],
+        "shape": [depth or array.shape[-1], *array.shape[-2::-1], 1, 1, 1][:4],
         "data": base64.b64encode(array.ravel("K").tobytes()).decode(),
+        **more,
     }
     if not array.flags.c_contiguous:
         described["strides"] = array.strides[::-1]
     return described
+
+
+def with_modules_changed(script, change):
+    """plugin.js, with `change` applied to the bytes of each variant of the kernels."""
+
+    def changed(found):
+        return base64.b64encode(change(base64.b64decode(found[0]))).decode()
+
+    return re.sub(r'(?<="module": ")[^"]+', changed, script)
+
+
+def deny_relaxed_simd(script):
+    """As a browser without relaxed SIMD sees the kernels: `dot_quads` is no instruction."""
+    return with_modules_changed(script, lambda code: code.replace(b"\xfd\x93\x02", b"\xfd\xff\x7f"))
 
 
 @pytest.fixture(scope="session")
@@ -78,8 +108,12 @@ def bare_site(tmp_path_factory):
     files = shared_files()
     for name in ("wllama", "wllama-compat"):
         shutil.copytree(files[f"runtime/{name}/plugin.js"].parent, folder / name)
+        script = (folder / name / "plugin.js").read_text("utf-8")
+        (folder / name / "standard.js").write_text(deny_relaxed_simd(script), "utf-8")
     package = NODE_MODULES / "@wllama/wllama"
-    prepare(package, folder / "strict", compat=False, defines=["STRICT_OPERANDS"])
+    prepare(
+        package, folder / "strict", compat=False, variants=["relaxed"], defines=["STRICT_OPERANDS"]
+    )
     return folder
 
 
@@ -131,4 +165,5 @@ def start_bare_engine(request, bare_site):
 def bare_engine(request, start_bare_engine):
     with start_bare_engine(request.param) as engine:
         assert engine.report["active"], engine.report["reason"]
+        assert engine.report["simd"] == ("standard" if "standard" in request.param else "relaxed")
         yield engine

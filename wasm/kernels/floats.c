@@ -1,4 +1,3 @@
-// Matrix products with F16, BF16 and F32 weights. The input stays f32.
 #include "floats.h"
 
 INLINE void interleave_as(Type type, Floats *out, size_t stride, const uint8_t *rows[4],
@@ -42,48 +41,4 @@ void multiply_float_tile(Tile out, const void *rows, const void *lanes, size_t d
     EACH_SUM(r, v) parts[part][r][v] = sums[r][v];
   }
   sum_tiles(out, parts);
-}
-
-static void split_column(void *prepared, const float *column, size_t depth) {
-  for (size_t i = 0; i < depth / 8; i++) ((Eight *)prepared)[i] = load_eight(TYPE_F32, column, i);
-}
-
-// Four rows at a time, so that no addition waits for the one before.
-INLINE void stream_rows(Type type, float *out, const uint8_t *weights, size_t stride, size_t rows,
-                        const Eight *column, size_t depth) {
-  size_t length = divide_up(rows, 4);
-  ROLLED for (size_t r = 0; r < length; r++) {
-    size_t row[4];
-    UNROLLED for (int s = 0; s < 4; s++) row[s] = smaller(r + s * length, rows - 1);
-    Floats sums[4] = {};
-    ROLLED for (size_t i = 0; i < depth / 8; i++) {
-      Eight input = column[i];
-      UNROLLED for (int s = 0; s < 4; s++) {
-        Eight values = load_eight(type, weights + row[s] * stride, i);
-        sums[s] =
-            add_in_order(values.odd, input.odd, multiply_add(values.even, input.even, sums[s]));
-      }
-    }
-    UNROLLED for (int s = 0; s < 4; s++) out[row[s]] = sum_lanes(sums[s]);
-  }
-}
-
-#define DEFINE_METHOD(name)                                                             \
-  static void name##_stream(float *out, const uint8_t *row, size_t stride, size_t rows, \
-                            const void *prepared, size_t depth) {                       \
-    stream_rows(TYPE_##name, out, row, stride, rows, prepared, depth);                  \
-  }                                                                                     \
-  static void name##_unpack(void *unpacked, const uint8_t *rows[], size_t depth) {      \
-    interleave(TYPE_##name, unpacked, 1, rows, depth);                                  \
-  }                                                                                     \
-  static const Method name = {split_column,  name##_stream,       interleave_columns,   \
-                              name##_unpack, multiply_float_tile, 32 * sizeof(float)};
-
-DEFINE_METHOD(F32)
-DEFINE_METHOD(F16)
-DEFINE_METHOD(BF16)
-
-const Method *float_method(Type type, size_t depth) {
-  if (!is_float(type) || depth % 8) return NULL;
-  return type == TYPE_F32 ? &F32 : type == TYPE_F16 ? &F16 : &BF16;
 }

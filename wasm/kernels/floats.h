@@ -4,7 +4,28 @@
 // then value 2i + 1. Decode keeps the partial sums in lanes; the tile does one after the other.
 #pragma once
 
-#include "product.h"
+#include "ggml.h"
+#include "simd.h"
+
+// Prefill works on tiles of 4 rows by 8 columns: eight vectors of sums, which with their operands
+// fill the sixteen registers of x86. A vector's lanes are four columns.
+enum { TILE_ROWS = 4, TILE_VECTORS = 2, TILE_COLUMNS = 4 * TILE_VECTORS };
+
+typedef Floats Lanes[TILE_VECTORS];  // a value for each column
+typedef Lanes Tile[TILE_ROWS];
+
+#define EACH_SUM(r, v)                         \
+  UNROLLED for (int r = 0; r < TILE_ROWS; r++) \
+    UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+
+// A column's result must not depend on the batch that it came in, so decode and prefill do the same
+// float operations in the same order. Both keep four partial sums: decode in the lanes of a vector,
+// and prefill in four tiles. `sum_tiles` adds them in the order of `sum_lanes`.
+enum { PARTIAL_SUMS = 4 };
+
+INLINE void sum_tiles(Tile out, Tile parts[PARTIAL_SUMS]) {
+  EACH_SUM(r, v) out[r][v] = (parts[0][r][v] + parts[2][r][v]) + (parts[1][r][v] + parts[3][r][v]);
+}
 
 // Of eight neighbouring values. Splitting f16 values this way takes no shuffle.
 typedef struct {

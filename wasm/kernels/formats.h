@@ -1,246 +1,127 @@
-// The unpack step of each quantised weight type. Nothing else knows how a type is stored.
+// How quantised weights are read. Only this file and k_formats.h know how a type is stored.
 //
-// Every type reads as   weight = scale * quant - offset,   with one scale and one offset for each
-// group of 16 or 32 weights. A row is read a span at a time: a block is 32 weights, and a span is
-// four blocks of a plain type or the eight of a K type's super-block.
+// A span is the unit that ggml stores: 32 weights, or the 256 of a K type. A panel is eight rows
+// whose spans are interleaved four bytes at a time (panels.c), so one load gives the same four
+// bytes of four rows. The functions here thus read like code for one row, and compute four.
+//
+// A type reads either as   scale * (quant - centre)   or as   scale * quant - offset,   with one
+// scale and one offset for each group of 16 or 32 weights.
 #pragma once
 
-#include "ggml.h"
 #include "simd.h"
 
-enum { BLOCK = 32, SHORTEST_ROW = 4 * BLOCK };
+enum { BLOCK = 32, PANEL_ROWS = 8, PANEL_VECTORS = PANEL_ROWS / 4 };
 
+// One span of four rows: the first or the second half of a panel.
 typedef struct {
-  v128_t half[2];
-} Quants;  // one block, a byte for each weight
+  const uint8_t *start;
+  int half;
+} Span;
 
 typedef struct {
   Floats scale, offset;
-} Scales;  // four groups
+} Scales;
 
+// Those of a run of four groups, a signed byte each.
 typedef struct {
-  int span_blocks, span_bytes;
+  v128_t scale, offset;
+} Multiples;
+
+// In a panel, a span is a header with its scales, and then each block's quants in turn.
+typedef struct {
+  int weights, bytes, header_bytes;  // in one row's span
+  // Weights 4 * step and up of a block, a byte each. The Span starts at that block.
+  v128_t (*quants)(Span, unsigned step);
+  Scales (*factors)(Span);
   int group;       // weights that share a scale
-  bool is_signed;  // quants are -128..127 and the offset is ignored, rather than 0..127
-  Quants (*quants)(const uint8_t *span, int block);
-  Scales (*scales)(const uint8_t *span, int quad);  // of groups 4 * quad and up
+  int centre;      // |quant - centre| * group is at most 512, so that 16-bit sums hold a group
+  bool is_signed;  // quants are -128..127, rather than 0..127
+  bool has_offset;
+  // If set, each group multiplies the span's factors by small integers of its own.
+  Multiples (*multiples)(Span, unsigned run);
+  // If set, ggml stores the span in another order. This changes one span of a panel.
+  void (*reorder)(uint8_t *span, bool back_to_stored);
 } Format;
 
-// A row that is no whole number of spans ends on a span that overlaps the one before it.
-INLINE size_t span_count(const Format *f, size_t depth) {
-  return divide_up(depth / BLOCK, f->span_blocks);
+// The four bytes at `offset` in each row's span.
+INLINE v128_t word(Span span, size_t offset) {
+  return wasm_v128_load(span.start + PANEL_ROWS * offset + 16 * span.half);
 }
 
-INLINE size_t first_block(const Format *f, size_t span, size_t depth) {
-  return smaller(span * f->span_blocks, depth / BLOCK - f->span_blocks);
-}
+INLINE Floats upper_half(v128_t words) { return from_small_upper_halves(words); }
+INLINE Floats lower_half(v128_t words) { return upper_half(wasm_i32x4_shl(words, 16)); }
 
-INLINE size_t span_offset(const Format *f, size_t span, size_t depth) {
-  if (f->span_blocks == 8) return span * f->span_bytes;  // K rows are whole super-blocks
-  return first_block(f, span, depth) * (f->span_bytes / f->span_blocks);
+// An f16 that stands alone shares its word with the row that is four further down.
+INLINE Floats lone_half(Span span, size_t offset) {
+  v128_t words = word((Span){span.start}, offset);
+  return span.half ? upper_half(words) : lower_half(words);
 }
 
 // Bits [shift, shift + width) of each byte, moved to start at bit `to`.
-#define BITS(bytes, shift, width, to)                         \
-  (((shift) > (to) ? wasm_u16x8_shr(bytes, (shift) - (to))    \
-                   : wasm_i16x8_shl(bytes, (to) - (shift))) & \
-   BYTES(((1 << (width)) - 1) << (to)))
-
-// Plain types. Each block starts with an f16 scale; the _1 types follow it with an f16 minimum.
-
-// The first four bytes of each block in a span.
-INLINE v128_t block_headers(const uint8_t *span, int block_bytes) {
-  v128_t headers = wasm_v128_load32_zero(span);
-  headers = wasm_v128_load32_lane(span + block_bytes, headers, 1);
-  headers = wasm_v128_load32_lane(span + 2 * block_bytes, headers, 2);
-  return wasm_v128_load32_lane(span + 3 * block_bytes, headers, 3);
+INLINE v128_t bit_field(v128_t bytes, unsigned shift, unsigned width, unsigned to) {
+  v128_t moved = shift > to ? wasm_u16x8_shr(bytes, shift - to) : wasm_i16x8_shl(bytes, to - shift);
+  return moved & hoisted(wasm_u8x16_splat(((1 << width) - 1) << to));
 }
 
-INLINE Scales centred_scales(v128_t headers, Floats centre) {
-  Floats scale = from_small_upper_halves(wasm_i32x4_shl(headers, 16));
-  return (Scales){scale, scale * centre};
+// Plain types. Each starts with an f16 scale; the _1 types follow it with an f16 minimum.
+
+INLINE Scales one_scale(Span span) { return (Scales){lone_half(span, 0)}; }
+
+// Sixteen bytes: the first half of the block in the low nibbles, and the second in the high.
+INLINE v128_t nibbles(Span block, unsigned step) {
+  return bit_field(word(block, step % 4 * 4), step / 4 * 4, 4, 0);
 }
 
-INLINE Scales scales_and_minima(v128_t headers) {
-  return (Scales){from_small_upper_halves(wasm_i32x4_shl(headers, 16)),
-                  -from_small_upper_halves(headers)};
-}
+static const Format Q4_0 = {32, 18, 2, nibbles, one_scale, .group = 32, .centre = 8};
 
-INLINE Quants nibbles(const uint8_t *packed) {
-  v128_t bytes = wasm_v128_load(packed);
-  return (Quants){{BITS(bytes, 0, 4, 0), BITS(bytes, 4, 4, 0)}};
+INLINE Scales scale_and_minimum(Span span) {
+  return (Scales){lower_half(word(span, 0)), -upper_half(word(span, 0))};
 }
+static const Format Q4_1 = {32, 20, 4, nibbles, scale_and_minimum, .group = 32,
+                            .has_offset = true};
 
 // 32 fifth bits, then 32 nibbles.
-INLINE Quants five_bit_quants(const uint8_t *packed) {
-  const uint64_t ones = 0x0101010101010101;
-  Quants quants = nibbles(packed + 4);
-  v128_t own_bit = hoisted(wasm_u64x2_const_splat(0x8040201008040201));
-  v128_t own_byte = hoisted(wasm_u64x2_const(0, ones));
-  UNROLLED for (int half = 0; half < 2; half++) {
-    v128_t bits = pick_bytes(wasm_v128_load32_zero(packed + 2 * half), own_byte) & own_bit;
-    quants.half[half] |= wasm_i8x16_eq(bits, own_bit) & BYTES(16);
-  }
-  return quants;
+INLINE v128_t five_bits(Span block, unsigned step) {
+  v128_t first_byte = hoisted(wasm_u32x4_const(0, 0x04040404, 0x08080808, 0x0C0C0C0C));
+  v128_t own_bit = WORDS(0x08040201);
+  v128_t bits = pick_bytes(wasm_u32x4_shr(word(block, 0), 4 * step), first_byte) & own_bit;
+  block.start += 4 * PANEL_ROWS;
+  return nibbles(block, step) | (wasm_i8x16_eq(bits, own_bit) & BYTES(16));
 }
+static const Format Q5_0 = {32, 22, 2, five_bits, one_scale, .group = 32, .centre = 16};
 
-INLINE Quants q4_0_quants(const uint8_t *span, int block) { return nibbles(span + 18 * block + 2); }
-INLINE Scales q4_0_scales(const uint8_t *span, int) {
-  return centred_scales(block_headers(span, 18), FLOATS(8));
-}
-static const Format Q4_0 = {4, 4 * 18, 32, false, q4_0_quants, q4_0_scales};
+// Q5_1 and Q5_K have a centre only for the sake of 16-bit sums. The kernel makes up for it.
+static const Format Q5_1 = {32, 24, 4, five_bits, scale_and_minimum, .group = 32, .centre = 16,
+                            .has_offset = true};
 
-INLINE Quants q4_1_quants(const uint8_t *span, int block) { return nibbles(span + 20 * block + 4); }
-INLINE Scales q4_1_scales(const uint8_t *span, int) {
-  return scales_and_minima(block_headers(span, 20));
-}
-static const Format Q4_1 = {4, 4 * 20, 32, false, q4_1_quants, q4_1_scales};
+INLINE v128_t whole_bytes(Span block, unsigned step) { return word(block, 4 * step); }
+static const Format Q8_0 = {32, 34, 2, whole_bytes, one_scale, .group = 32, .is_signed = true};
 
-INLINE Quants q5_0_quants(const uint8_t *span, int block) {
-  return five_bit_quants(span + 22 * block + 2);
+// In IQ4 types, each nibble picks one of sixteen unevenly spaced values.
+INLINE v128_t iq4_quants(Span block, unsigned step) {
+  v128_t values =
+      wasm_i8x16_const(-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113);
+  return pick_bytes(hoisted(values), nibbles(block, step));
 }
-INLINE Scales q5_0_scales(const uint8_t *span, int) {
-  return centred_scales(block_headers(span, 22), FLOATS(16));
-}
-static const Format Q5_0 = {4, 4 * 22, 32, false, q5_0_quants, q5_0_scales};
+static const Format IQ4_NL = {32, 18, 2, iq4_quants, one_scale, .group = 32, .is_signed = true};
 
-INLINE Quants q5_1_quants(const uint8_t *span, int block) {
-  return five_bit_quants(span + 24 * block + 4);
+// One byte that is a power of two, then nibbles. The values are doubled, which makes them whole.
+INLINE v128_t mxfp4_quants(Span block, unsigned step) {
+  v128_t values = wasm_i8x16_const(12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0);
+  return pick_bytes(hoisted(values), nibbles(block, step));
 }
-INLINE Scales q5_1_scales(const uint8_t *span, int) {
-  return scales_and_minima(block_headers(span, 24));
+INLINE Scales mxfp4_scale(Span span) {
+  v128_t bytes = wasm_v128_load32_zero(span.start + 4 * span.half);
+  v128_t exponent = wasm_u32x4_extend_low_u16x8(wasm_u16x8_extend_low_u8x16(bytes));
+  // The two smallest scales are under 1e-38, and are read as zero.
+  return (Scales){(Floats)wasm_i32x4_shl(wasm_u16x8_sub_sat(exponent, WORDS(1)), 23)};
 }
-static const Format Q5_1 = {4, 4 * 24, 32, false, q5_1_quants, q5_1_scales};
+static const Format MXFP4 = {32, 17, 1, mxfp4_quants, mxfp4_scale, .group = 32, .centre = 12};
 
-INLINE Quants q8_0_quants(const uint8_t *span, int block) {
-  return (Quants){{wasm_v128_load(span + 34 * block + 2), wasm_v128_load(span + 34 * block + 18)}};
-}
-INLINE Scales q8_0_scales(const uint8_t *span, int) {
-  return centred_scales(block_headers(span, 34), splat(0));
-}
-static const Format Q8_0 = {4, 4 * 34, 32, true, q8_0_quants, q8_0_scales};
+// Many columns repay unpacking a panel first. A span is then one group: its scale and its offset as
+// floats, and a byte for each quant.
+enum { UNPACKED_HEADER = 8 };
 
-// K types: small integer scales for the groups, times an f16 scale for the super-block.
-
-INLINE v128_t bytes_to_lanes(const uint8_t *four) {
-  return wasm_u32x4_extend_low_u16x8(wasm_u16x8_extend_low_u8x16(wasm_v128_load32_zero(four)));
+INLINE Scales unpacked_scales(Span span) {
+  return (Scales){(Floats)word(span, 0), (Floats)word(span, 4)};
 }
-
-INLINE Floats super_scale(const uint8_t *half) {
-  return from_small_upper_halves(wasm_v128_load16_splat(half));
-}
-
-// Q4_K and Q5_K start with two f16 factors, then eight 6-bit scales and minima in 12 bytes.
-INLINE Scales six_bit_scales(const uint8_t *span, int quad) {
-  v128_t scales = bytes_to_lanes(span + 4), minima = bytes_to_lanes(span + 8);
-  if (quad == 0) {
-    scales &= WORDS(63);
-    minima &= WORDS(63);
-  } else {
-    v128_t low = bytes_to_lanes(span + 12);
-    scales = BITS(low, 0, 4, 0) | wasm_i32x4_shl(wasm_u32x4_shr(scales, 6), 4);
-    minima = wasm_u32x4_shr(low, 4) | wasm_i32x4_shl(wasm_u32x4_shr(minima, 6), 4);
-  }
-  Floats factors = from_small_upper_halves(wasm_i32x4_shl(wasm_u32x4_load16x4(span), 16));
-  return (Scales){to_floats(scales) * factors[0], to_floats(minima) * factors[1]};
-}
-
-// Two blocks share 32 bytes: the even one has the low nibbles.
-INLINE Quants paired_nibbles(const uint8_t *packed, int block) {
-  Quants quants;
-  UNROLLED for (int half = 0; half < 2; half++)
-    quants.half[half] =
-        BITS(wasm_v128_load(packed + block / 2 * 32 + 16 * half), block % 2 * 4, 4, 0);
-  return quants;
-}
-
-INLINE Quants q4_k_quants(const uint8_t *span, int block) {
-  return paired_nibbles(span + 16, block);
-}
-static const Format Q4_K = {8, 144, 32, false, q4_k_quants, six_bit_scales};
-
-INLINE Quants q5_k_quants(const uint8_t *span, int block) {
-  Quants quants = paired_nibbles(span + 48, block);
-  UNROLLED for (int half = 0; half < 2; half++)
-    quants.half[half] |= BITS(wasm_v128_load(span + 16 + 16 * half), block, 1, 4);
-  return quants;
-}
-static const Format Q5_K = {8, 176, 32, false, q5_k_quants, six_bit_scales};
-
-// 128 bytes of nibbles, 64 bytes of upper bit pairs, 16 signed scales, one f16 factor.
-INLINE Quants q6_k_quants(const uint8_t *span, int block) {
-  const uint8_t *low = span + block / 4 * 64 + block % 2 * 32, *high = span + 128 + block / 4 * 32;
-  Quants quants;
-  UNROLLED for (int half = 0; half < 2; half++)
-    quants.half[half] = BITS(wasm_v128_load(low + 16 * half), block % 4 / 2 * 4, 4, 0) |
-                        BITS(wasm_v128_load(high + 16 * half), block % 4 * 2, 2, 4);
-  return quants;
-}
-INLINE Scales q6_k_scales(const uint8_t *span, int quad) {
-  v128_t bytes = wasm_v128_load32_zero(span + 192 + 4 * quad);
-  v128_t scales = wasm_i32x4_extend_low_i16x8(wasm_i16x8_extend_low_i8x16(bytes));
-  Floats scale = to_floats(scales) * super_scale(span + 208);
-  return (Scales){scale, scale * FLOATS(32)};
-}
-static const Format Q6_K = {8, 210, 16, false, q6_k_quants, q6_k_scales};
-
-// Four blocks share 32 bytes, two bits each.
-INLINE Quants bit_pairs(const uint8_t *packed, int block) {
-  Quants quants;
-  UNROLLED for (int half = 0; half < 2; half++)
-    quants.half[half] =
-        BITS(wasm_v128_load(packed + block / 4 * 32 + 16 * half), block % 4 * 2, 2, 0);
-  return quants;
-}
-
-// 16 bytes of a 4-bit scale and minimum, 64 bytes of bit pairs, two f16 factors.
-INLINE Quants q2_k_quants(const uint8_t *span, int block) { return bit_pairs(span + 16, block); }
-INLINE Scales q2_k_scales(const uint8_t *span, int quad) {
-  v128_t both = bytes_to_lanes(span + 4 * quad);
-  return (Scales){to_floats(both & WORDS(15)) * super_scale(span + 80),
-                  to_floats(wasm_u32x4_shr(both, 4)) * super_scale(span + 82)};
-}
-static const Format Q2_K = {8, 84, 16, false, q2_k_quants, q2_k_scales};
-
-// 32 bytes of third bits, 64 bytes of bit pairs, sixteen 6-bit scales, one f16 factor.
-INLINE Quants q3_k_quants(const uint8_t *span, int block) {
-  Quants quants = bit_pairs(span + 32, block);
-  UNROLLED for (int half = 0; half < 2; half++)
-    quants.half[half] |= BITS(wasm_v128_load(span + 16 * half), block, 1, 2);
-  return quants;
-}
-INLINE Scales q3_k_scales(const uint8_t *span, int quad) {
-  v128_t scales = BITS(bytes_to_lanes(span + 96 + quad % 2 * 4), quad / 2 * 4, 4, 0) |
-                  BITS(bytes_to_lanes(span + 104), 2 * quad, 2, 4);
-  Floats scale = (to_floats(scales & WORDS(63)) - FLOATS(32)) * super_scale(span + 108);
-  return (Scales){scale, scale * FLOATS(4)};
-}
-static const Format Q3_K = {8, 110, 16, false, q3_k_quants, q3_k_scales};
-
-// IQ4 types: each nibble picks one of sixteen unevenly spaced values.
-
-INLINE Quants uneven_quants(const uint8_t *packed) {
-  v128_t values = hoisted(
-      wasm_i8x16_const(-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113));
-  Quants picks = nibbles(packed);
-  return (Quants){{pick_bytes(values, picks.half[0]), pick_bytes(values, picks.half[1])}};
-}
-
-INLINE Quants iq4_nl_quants(const uint8_t *span, int block) {
-  return uneven_quants(span + 18 * block + 2);
-}
-static const Format IQ4_NL = {4, 4 * 18, 32, true, iq4_nl_quants, q4_0_scales};
-
-// One f16 factor, the upper two bits of eight scales, their lower four bits, 128 bytes of nibbles.
-INLINE Quants iq4_xs_quants(const uint8_t *span, int block) {
-  return uneven_quants(span + 8 + 16 * block);
-}
-INLINE Scales iq4_xs_scales(const uint8_t *span, int quad) {
-  // Multiplying brings each lane's own bits to the same place.
-  v128_t low =
-      wasm_v128_load16_splat(span + 4 + 2 * quad) * hoisted(wasm_i32x4_const(4096, 256, 16, 1));
-  v128_t high = wasm_v128_load8_splat(span + 2 + quad) * hoisted(wasm_i32x4_const(64, 16, 4, 1));
-  v128_t scales = (wasm_u32x4_shr(low, 12) & WORDS(15)) | (wasm_u32x4_shr(high, 2) & WORDS(48));
-  return (Scales){(to_floats(scales) - FLOATS(32)) * super_scale(span)};
-}
-static const Format IQ4_XS = {8, 136, 32, true, iq4_xs_quants, iq4_xs_scales};

@@ -27,6 +27,7 @@ typedef enum {
   TYPE_IQ4_XS = 23,
   TYPE_I32 = 26,
   TYPE_BF16 = 30,
+  TYPE_MXFP4 = 39,
 } Type;
 
 typedef enum {
@@ -43,7 +44,7 @@ typedef enum {
   OP_FLASH_ATTENTION = 74,
 } Op;
 
-enum { FLAG_COMPUTE = 16, MAX_SOURCES = 10 };
+enum { FLAG_COMPUTE = 16, MAX_SOURCES = 10, USAGE_WEIGHTS = 1 };
 
 typedef struct Tensor {
   Type type;
@@ -126,11 +127,15 @@ ENGINE(malloc) void *engine_malloc(size_t size);
 ENGINE(free) void engine_free(void *pointer);
 ENGINE(compute_thread) void stock_compute_thread(Worker *worker);
 ENGINE(swiglu) void stock_swiglu(int count, float *out, const float *gate, const float *up);
+ENGINE(read_tensor)
+void stock_read_tensor(void *buffer, const Tensor *, void *out, size_t offset, size_t size);
 
+ENGINE(ggml_backend_buffer_get_usage) int ggml_backend_buffer_get_usage(void *buffer);
 ENGINE(ggml_init) Context *ggml_init(const ContextParams *params);
 ENGINE(ggml_free) void ggml_free(Context *context);
 ENGINE(ggml_new_tensor_4d)
 Tensor *ggml_new_tensor_4d(Context *, Type, int64_t ne0, int64_t ne1, int64_t ne2, int64_t ne3);
+ENGINE(ggml_get_rows) Tensor *ggml_get_rows(Context *, Tensor *table, Tensor *indices);
 ENGINE(ggml_mul_mat) Tensor *ggml_mul_mat(Context *, Tensor *weights, Tensor *input);
 ENGINE(ggml_mul_mat_id)
 Tensor *ggml_mul_mat_id(Context *, Tensor *experts, Tensor *input, Tensor *choices);

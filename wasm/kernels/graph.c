@@ -1,5 +1,6 @@
 // Runs a ggml graph: our kernels where they apply, the stock code for everything else.
 #include "kernels.h"
+#include "panels.h"
 #include "team.h"
 
 // Below this many elements, meeting the other threads costs more than their help saves.
@@ -63,13 +64,23 @@ static bool needs_computing(const Tensor *node) {
 
 typedef bool (*Kernel)(const Tensor *node);
 
-static Kernel kernel_for(Op op) {
-  switch (op) {
+static Kernel kernel_for(const Tensor *node) {
+  switch (node->op) {
+    case OP_GET_ROWS: return is_repacked(node->src[0]) ? get_rows : NULL;
     case OP_MUL_MAT: return multiply_matrices;
     case OP_MUL_MAT_ID: return multiply_experts;
     case OP_FLASH_ATTENTION: return attend;
     default: return NULL;
   }
+}
+
+// Only the first source of a product or a look-up may be in panels, and then no view of it.
+static void restore_sources(const Tensor *node) {
+  Op op = node->op;
+  bool reads_panels = op == OP_MUL_MAT || op == OP_MUL_MAT_ID || op == OP_GET_ROWS;
+  for (int i = 0; i < MAX_SOURCES; i++)
+    if (node->src[i] && (i > 0 || !reads_panels || node->src[i]->view_src))
+      keep_as_stored(node->src[i]);
 }
 
 static void lead(Pool *pool) {
@@ -78,11 +89,13 @@ static void lead(Pool *pool) {
   for (int i = 0; i < graph->n_nodes && !pool->status; i++) {
     const Tensor *node = graph->nodes[i];
     bool done = !needs_computing(node);
-    Kernel kernel = kernel_for(node->op);
-    if (!done && kernel) {
+    if (!done) restore_sources(node);
+    Kernel kernel = done ? NULL : kernel_for(node);
+    if (kernel) {
       flush(&backlog, i);
       done = kernel(node);
       nodes_taken += done;
+      if (!done) keep_as_stored(node->src[0]);
     }
     if (!done) backlog.is_large |= is_large(node);
     else if (backlog.first == i) backlog.first++;

@@ -6,6 +6,7 @@
 // Each returns false, having written nothing, for a node that the stock code must compute.
 bool multiply_matrices(const Tensor *node);
 bool multiply_experts(const Tensor *node);
+bool get_rows(const Tensor *node);
 bool attend(const Tensor *node);
 
 // These replace engine functions of the same signature.

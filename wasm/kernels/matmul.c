@@ -1,155 +1,53 @@
-// Cuts a matrix product into jobs. The arithmetic is the Method's.
+// Turns the graph's two kinds of product into matrices and lists of columns.
+#include "floats.h"
 #include "kernels.h"
+#include "panels.h"
 #include "product.h"
-#include "team.h"
 
 enum {
-  PANEL_ROWS = 16,          // a unit of work: one cache line of each output column
-  STREAM_BYTES = 16 << 10,  // a unit in decode; after less, fetching ahead has hardly begun
-  MOST_STREAMED = 3,        // more columns than this repay unpacking the weights
-  STRIP_BYTES = 384 << 10,  // prepared columns that stay in a core's second-level cache
-  FEWEST_STRIP_TILES = 8,   // or unpacking would take over
-  MAX_DEPTH = 32768,        // an unpacked panel then takes 2 MB of a thread's 5 MB stack
-  HINT = 1,                 // the parameter that marks a product as a Hadamard transform
+  MAX_DEPTH = 32768,  // unpacked rows then take at most 2 MB of a thread's 5 MB stack
+  HINT = 1,           // the parameter that marks a product as a Hadamard transform
 };
 
 // Work for all threads. With one of them gone, it lasts as long as Python needs to get ready.
 static const double NOTICE_MS = 0.17;
 
-typedef struct {
-  const float *input;
-  float *output;
-} Column;
-
-// One matrix of weights, and the columns that are multiplied with it.
-typedef struct {
-  const Method *method;
-  const uint8_t *weights;
-  size_t weight_stride, depth, rows, columns;
-  Column *list;
-  uint8_t *prepared;
-} Product;
-
-static size_t line_bytes(const Product *p) {
-  return divide_up(p->depth, 32) * p->method->block_bytes;
-}
-
-static size_t unit_rows(const Product *p) {
-  return PANEL_ROWS * divide_up(STREAM_BYTES, PANEL_ROWS * larger(p->weight_stride, 1));
-}
-
-static void stream_units(const void *job, size_t first, size_t end) {
-  const Product *p = job;
-  size_t end_row = smaller(end * unit_rows(p), p->rows);
-  // Further columns must find the rows still in the cache.
-  size_t run = p->columns == 1 ? p->rows : PANEL_ROWS;
-  for (size_t row = first * unit_rows(p); row < end_row; row += run)
-    for (size_t column = 0; column < p->columns; column++)
-      p->method->stream_rows(p->list[column].output + row, p->weights + row * p->weight_stride,
-                             p->weight_stride, smaller(run, end_row - row),
-                             p->prepared + column * column_bytes(p->depth), p->depth);
-}
-
-// For the logits, when Python awaits them. Its thread gets ready while the last rows are computed.
-static void stream_with_notice(const Product *p, size_t units) {
-  size_t half = units / 2;
+// When Python awaits the logits, its thread gets ready while their last rows are computed.
+void stream_product(Work work, const Product *p) {
+  size_t units = divide_up(p->rows, streamed_unit_rows(p)), half = units / 2;
+  if (p->rows != awaited_logits()) {
+    team_stream(work, p, 0, units);
+    return;
+  }
   double start = milliseconds();
-  team_stream(stream_units, p, 0, half);
+  team_stream(work, p, 0, half);
   double half_ms = milliseconds() - start;
   size_t tail = half_ms > NOTICE_MS ? (size_t)(half * NOTICE_MS / half_ms) : half;
-  team_stream(stream_units, p, half, units - tail);
+  team_stream(work, p, half, units - tail);
   logits_near();
-  team_stream(stream_units, p, units - tail, units);
+  team_stream(work, p, units - tail, units);
 }
 
-// A tile at the edge repeats the last row or column; store_tile drops the repeats.
-static void prepare_tiles(const void *job, size_t first, size_t end) {
-  const Product *p = job;
-  for (size_t column = first * TILE_COLUMNS; column < end * TILE_COLUMNS; column += TILE_COLUMNS) {
-    const float *columns[TILE_COLUMNS];
-    for (size_t i = 0; i < TILE_COLUMNS; i++)
-      columns[i] = p->list[smaller(column + i, p->columns - 1)].input;
-    p->method->prepare_columns(p->prepared + column * line_bytes(p), columns, p->depth);
-  }
+static const Family *family_of(const Tensor *weights) {
+  if (quantized_kernels(weights->type)) return &QUANTIZED_PRODUCTS;
+  return is_float(weights->type) && weights->ne[0] % 8 == 0 ? &FLOAT_PRODUCTS : NULL;
 }
 
-static void unpack_tile(const Product *p, uint8_t *unpacked, size_t row) {
-  const uint8_t *rows[TILE_ROWS];
-  for (size_t i = 0; i < TILE_ROWS; i++)
-    rows[i] = p->weights + smaller(row + i, p->rows - 1) * p->weight_stride;
-  p->method->unpack_rows(unpacked, rows, p->depth);
-}
-
-static void store_tile(const Product *p, Tile tile, size_t row, size_t column) {
-  if (row + TILE_ROWS > p->rows || column + TILE_COLUMNS > p->columns) {
-    for (size_t c = 0; c < smaller(TILE_COLUMNS, p->columns - column); c++)
-      for (size_t r = 0; r < smaller(TILE_ROWS, p->rows - row); r++)
-        p->list[column + c].output[row + r] = ((const float *)tile[r])[c];
-    return;
-  }
-  UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
-    v128_t lines[4];
-    UNROLLED for (int r = 0; r < 4; r++) lines[r] = (v128_t)tile[r][v];
-    transpose(lines);
-    UNROLLED for (int c = 0; c < 4; c++)
-      wasm_v128_store(p->list[column + 4 * v + c].output + row, lines[c]);
-  }
-}
-
-static void multiply_panels(const void *job, size_t first, size_t end) {
-  const Product *p = job;
-  size_t line = line_bytes(p);
-  uint8_t *panel = __builtin_alloca_with_align(PANEL_ROWS * line, 8 * 64);
-  for (size_t top = first * PANEL_ROWS; top < end * PANEL_ROWS; top += PANEL_ROWS) {
-    size_t rows = smaller(PANEL_ROWS, p->rows - top);
-    for (size_t r = 0; r < rows; r += TILE_ROWS) unpack_tile(p, panel + r * line, top + r);
-    for (size_t column = 0; column < p->columns; column += TILE_COLUMNS)
-      for (size_t r = 0; r < rows; r += TILE_ROWS) {
-        Tile tile;
-        p->method->multiply_tile(tile, panel + r * line, p->prepared + column * line, p->depth);
-        store_tile(p, tile, top + r, column);
-      }
-  }
-}
-
-static size_t strip_columns(const Product *p) {
-  return TILE_COLUMNS * larger(FEWEST_STRIP_TILES, STRIP_BYTES / (TILE_COLUMNS * line_bytes(p)));
-}
-
-static void multiply(const Product *p) {
-  if (p->columns <= MOST_STREAMED) {
-    for (size_t column = 0; column < p->columns; column++)
-      p->method->prepare_column(p->prepared + column * column_bytes(p->depth),
-                                p->list[column].input, p->depth);
-    size_t units = divide_up(p->rows, unit_rows(p));
-    if (p->rows == awaited_logits()) stream_with_notice(p, units);
-    else team_stream(stream_units, p, 0, units);
-    return;
-  }
-  for (size_t column = 0; column < p->columns; column += strip_columns(p)) {
-    Product strip = *p;
-    strip.list += column;
-    strip.columns = smaller(strip_columns(p), p->columns - column);
-    team_share(prepare_tiles, &strip, divide_up(strip.columns, TILE_COLUMNS));
-    team_share(multiply_panels, &strip, divide_up(p->rows, PANEL_ROWS));
-  }
-}
-
-// Chooses the method and allocates `list`, which the caller frees, unless it returns false.
-static bool begin(Product *p, const Tensor *node) {
-  const Tensor *weights = node->src[0], *input = node->src[1];
+// Allocates `list`, which the caller frees. Gives NULL for a product that we cannot compute.
+static const Family *begin(Product *p, const Tensor *node) {
+  Tensor *weights = node->src[0], *input = node->src[1];
   size_t depth = weights->ne[0], columns = element_count(node) / node->ne[0];
-  const Method *method = quantized_method(weights->type, depth);
-  if (!method) method = float_method(weights->type, depth);
-  if (!method || depth == 0 || depth > MAX_DEPTH || weights->extra || node->params.integers[HINT] ||
+  const Family *family = family_of(weights);
+  if (!family || depth == 0 || depth > MAX_DEPTH || weights->extra || node->params.integers[HINT] ||
       input->type != TYPE_F32 || input->nb[0] != sizeof(float) || node->type != TYPE_F32)
-    return false;
-  *p = (Product){method, NULL, weights->nb[1], depth, weights->ne[1]};
-  size_t streamed = smaller(columns, MOST_STREAMED) * column_bytes(depth);
-  size_t tiled = smaller(columns + TILE_COLUMNS, strip_columns(p)) * line_bytes(p);
-  p->list = engine_malloc(columns * sizeof(Column) + larger(streamed, tiled) + 63);
-  p->prepared = __builtin_align_up((uint8_t *)p->list + columns * sizeof(Column), 64);
-  return p->list != NULL;
+    return NULL;
+  *p = (Product){weights->type, .weight_stride = weights->nb[1], .rows = weights->ne[1],
+                 .columns = columns, .depth = depth};
+  p->list = engine_malloc(columns * sizeof(Column) + family->prepared_bytes(p) + 63);
+  if (!p->list) return NULL;
+  p->prepared = __builtin_align_up((uint8_t *)(p->list + columns), 64);
+  p->is_repacked = family == &QUANTIZED_PRODUCTS && repack(weights);
+  return family;
 }
 
 static void add_column(Product *p, const uint8_t *input, uint8_t *output) {
@@ -159,7 +57,8 @@ static void add_column(Product *p, const uint8_t *input, uint8_t *output) {
 bool multiply_matrices(const Tensor *node) {
   const Tensor *weights = node->src[0], *input = node->src[1];
   Product p;
-  if (!begin(&p, node)) return false;
+  const Family *family = begin(&p, node);
+  if (!family) return false;
   size_t sharing = node->ne[2] / weights->ne[2];  // input matrices for each matrix of weights
   for (size_t i3 = 0; i3 < (size_t)node->ne[3]; i3++)
     for (size_t matrix = 0; matrix < (size_t)weights->ne[2]; matrix++) {
@@ -168,7 +67,7 @@ bool multiply_matrices(const Tensor *node) {
       for (size_t i2 = matrix * sharing; i2 < (matrix + 1) * sharing; i2++)
         for (size_t i1 = 0; i1 < (size_t)node->ne[1]; i1++)
           add_column(&p, row_at(input, i1, i2, i3), row_at(node, i1, i2, i3));
-      multiply(&p);
+      family->multiply(&p);
     }
   engine_free(p.list);
   return true;
@@ -178,7 +77,8 @@ bool multiply_matrices(const Tensor *node) {
 bool multiply_experts(const Tensor *node) {
   const Tensor *experts = node->src[0], *input = node->src[1], *choices = node->src[2];
   Product p;
-  if (choices->nb[0] != sizeof(int32_t) || !begin(&p, node)) return false;
+  const Family *family = choices->nb[0] == sizeof(int32_t) ? begin(&p, node) : NULL;
+  if (!family) return false;
   for (int32_t expert = -1; expert < experts->ne[2]; expert++) {
     p.columns = 0;
     for (size_t token = 0; token < (size_t)choices->ne[1]; token++)
@@ -190,7 +90,7 @@ bool multiply_experts(const Tensor *node) {
         __builtin_memset(p.list[i].output, 0, p.rows * sizeof(float));
     } else if (p.columns) {
       p.weights = row_at(experts, 0, expert, 0);
-      multiply(&p);
+      family->multiply(&p);
     }
   }
   engine_free(p.list);

@@ -1,46 +1,51 @@
-// One matrix product, and the steps that a family of weight types supplies for it.
+// One matrix product, and the two families of weight types that compute it.
 #pragma once
 
 #include "ggml.h"
 #include "simd.h"
+#include "team.h"
 
-// Prefill works on tiles of 4 rows by 8 columns: eight vectors of sums, which with their operands
-// fill the sixteen registers of x86. A vector's lanes are four columns.
-enum { TILE_ROWS = 4, TILE_VECTORS = 2, TILE_COLUMNS = 4 * TILE_VECTORS };
+enum {
+  STREAM_BYTES = 16 << 10,  // a unit in decode; after less, fetching ahead has hardly begun
+  STRIP_BYTES = 384 << 10,  // prepared columns that stay in a core's second-level cache
+  FEWEST_STRIP_COLUMNS = 64,  // or unpacking the weights would take over
+};
 
-typedef Floats Lanes[TILE_VECTORS];  // a value for each column
-typedef Lanes Tile[TILE_ROWS];
+typedef struct {
+  const float *input;
+  float *output;
+} Column;
 
-#define EACH_SUM(r, v)                         \
-  UNROLLED for (int r = 0; r < TILE_ROWS; r++) \
-    UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+// One matrix of weights, and the columns that are multiplied with it.
+typedef struct {
+  Type type;
+  bool is_repacked;
+  const uint8_t *weights;
+  size_t weight_stride, rows, columns;
+  size_t depth;  // the length of a weight row and of an input column
+  Column *list;
+  uint8_t *prepared;  // room for the input in the family's own form
+} Product;
 
-// A column's result must not depend on the batch that it came in, so decode and prefill do the same
-// float operations in the same order. Both keep four partial sums: decode in the lanes of a vector,
-// and prefill in four tiles. `sum_tiles` adds them in the order of `sum_lanes`.
-enum { PARTIAL_SUMS = 4 };
+typedef struct {
+  // What `prepared` must hold, for any number of columns up to the product's.
+  size_t (*prepared_bytes)(const Product *);
+  void (*multiply)(const Product *);
+} Family;
 
-INLINE void sum_tiles(Tile out, Tile parts[PARTIAL_SUMS]) {
-  EACH_SUM(r, v) out[r][v] = (parts[0][r][v] + parts[2][r][v]) + (parts[1][r][v] + parts[3][r][v]);
+extern const Family FLOAT_PRODUCTS, QUANTIZED_PRODUCTS;
+
+// How many columns of this size to prepare at a time: a multiple of eight.
+INLINE size_t strip_columns(size_t column_bytes) {
+  return larger(FEWEST_STRIP_COLUMNS, STRIP_BYTES / column_bytes / 8 * 8);
 }
 
-// `depth` is the length of a weight row and of an input column.
-typedef struct {
-  // Decode: each row of weights is streamed past one prepared column.
-  void (*prepare_column)(void *prepared, const float *column, size_t depth);
-  void (*stream_rows)(float *out, const uint8_t *row, size_t stride, size_t rows,
-                      const void *prepared, size_t depth);
-  // Prefill: rows are unpacked once, then multiplied with many prepared tiles of columns.
-  void (*prepare_columns)(void *prepared, const float *columns[TILE_COLUMNS], size_t depth);
-  void (*unpack_rows)(void *unpacked, const uint8_t *rows[TILE_ROWS], size_t depth);
-  void (*multiply_tile)(Tile out, const void *unpacked, const void *prepared, size_t depth);
-  // What 32 values take up in a prepared tile's column or in an unpacked row.
-  size_t block_bytes;
-} Method;
+// A unit of work is a multiple of 16 rows, which is one cache line of each output column.
+enum { UNIT_ROWS = 16 };
 
-// Each gives NULL for a type or a depth that it does not handle.
-const Method *quantized_method(Type type, size_t depth);
-const Method *float_method(Type type, size_t depth);
+INLINE size_t streamed_unit_rows(const Product *p) {
+  return UNIT_ROWS * divide_up(STREAM_BYTES, UNIT_ROWS * larger(p->weight_stride, 1));
+}
 
-// Room for any method's prepared column, padding included.
-INLINE size_t column_bytes(size_t depth) { return 4 * divide_up(depth, 256) * 256; }
+// Shares out a product that is limited by reading its weights, in units of `streamed_unit_rows`.
+void stream_product(Work work, const Product *p);

@@ -1,79 +1,85 @@
-// Compiles the one tiling scheme for each quantised type.
-#include "quantized_decode.h"
-#include "quantized_prefill.h"
+// Compiles the one tiling scheme for each quantised type, and chooses the dot product.
+#include "quantized.h"
 
-// The byte dot product is one instruction on ARM and with VNNI, and three on other x86 processors,
-// where prefill does better with 16-bit instructions. Either way gives the same bits.
-static bool prefer_16_bit;
+#include "k_formats.h"
+#include "quantized_tile.h"
 
-#define DEFINE_LAYOUT(name, arithmetic, group, short_sums)                                     \
-  static const Layout name = {arithmetic, group, short_sums};                                  \
-  enum { name##_BYTES = (arithmetic == UNSIGNED_WEIGHTS ? 32 : 64) + 8 * BLOCK / group };      \
-  static void name##_prepare(void *prepared, const float *columns[], size_t depth) {           \
-    prepare_columns(name, prepared, columns, depth);                                           \
-  }                                                                                            \
-  static void name##_multiply(Tile out, const void *rows, const void *columns, size_t depth) { \
-    multiply_tile(name, out, rows, columns, depth);                                            \
-  }
-
-DEFINE_LAYOUT(BY_32, UNSIGNED_WEIGHTS, 32, false)
-DEFINE_LAYOUT(SHORT, UNSIGNED_WEIGHTS, 32, true)
-DEFINE_LAYOUT(BY_16, UNSIGNED_WEIGHTS, 16, false)
-DEFINE_LAYOUT(SPLIT, SPLIT_INPUT, 32, false)
-DEFINE_LAYOUT(WIDENED, SIXTEEN_BIT, 32, false)
-
-#define DEFINE_DECODE(format)                                                             \
-  static void format##_prepare(void *prepared, const float *column, size_t depth) {       \
-    prepare_column(&format, prepared, column, depth);                                     \
-  }                                                                                       \
-  static void format##_stream(float *out, const uint8_t *row, size_t stride, size_t rows, \
-                              const void *prepared, size_t depth) {                       \
-    stream_rows(&format, out, row, stride, rows, prepared, depth);                        \
-  }
-
-#define DEFINE_METHOD(format, name, layout)                                              \
-  static void format##_##name##_unpack(void *out, const uint8_t *rows[], size_t depth) { \
-    unpack_rows(&format, layout, out, rows, depth);                                      \
-  }                                                                                      \
-  static const Method format##_##name = {format##_prepare,  format##_stream,             \
-                                         layout##_prepare,  format##_##name##_unpack,    \
-                                         layout##_multiply, layout##_BYTES};
-
-// Every type, with its usual layout and the one for `prefer_16_bit`.
+// Every type, with the form that it is unpacked to.
 #define EACH_TYPE(X)        \
-  X(Q4_0, BY_32, SHORT)     \
-  X(Q4_1, BY_32, SHORT)     \
-  X(Q4_K, BY_32, SHORT)     \
-  X(Q5_0, BY_32, BY_32)     \
-  X(Q5_1, BY_32, BY_32)     \
-  X(Q5_K, BY_32, BY_32)     \
-  X(Q2_K, BY_16, BY_16)     \
-  X(Q3_K, BY_16, BY_16)     \
-  X(Q6_K, BY_16, BY_16)     \
-  X(Q8_0, SPLIT, WIDENED)   \
-  X(IQ4_NL, SPLIT, WIDENED) \
-  X(IQ4_XS, SPLIT, WIDENED)
+  X(Q4_0, CENTRED_32)       \
+  X(Q5_0, CENTRED_32)       \
+  X(MXFP4, CENTRED_32)      \
+  X(Q4_1, OFFSET_32)        \
+  X(Q4_K, OFFSET_32)        \
+  X(Q5_1, BOTH_32)          \
+  X(Q5_K, BOTH_32)          \
+  X(Q2_K, OFFSET_16)        \
+  X(Q3_K, CENTRED_16)       \
+  X(Q6_K, CENTRED_16)       \
+  X(Q8_0, SIGNED_32)        \
+  X(IQ4_NL, SIGNED_32)      \
+  X(IQ4_XS, SIGNED_32)
 
-#define DEFINE_TYPE(format, usual, sixteen_bit) \
-  DEFINE_DECODE(format)                         \
-  DEFINE_METHOD(format, USUAL, usual)           \
-  DEFINE_METHOD(format, 16_BIT, sixteen_bit)
+#ifdef __wasm_relaxed_simd__
+#define EACH_DOT(X, ...) X(QUADS, __VA_ARGS__) X(PAIRS, __VA_ARGS__)
+#else
+#define EACH_DOT(X, ...) X(PAIRS, __VA_ARGS__)
+#endif
+
+#define DEFINE_TILE(dot, format, columns)                                                   \
+  static void format##_##dot##_##columns(PanelResults *out, const uint8_t *const panels[],  \
+                                         const uint32_t *input, size_t depth) {             \
+    multiply_tile(&format, dot, columns, (Floats *)out, panels, input, depth);              \
+  }
+
+// Without an offset, a kernel needs to know only that there is a centre: its value is in the input.
+#define DEFINE_UNPACKED(name, size, ...)                                                       \
+  static const Format name = {size, UNPACKED_HEADER + size, UNPACKED_HEADER, whole_bytes,      \
+                              unpacked_scales, .group = size, __VA_ARGS__};                    \
+  EACH_DOT(DEFINE_TILE, name, 4)
+
+DEFINE_UNPACKED(CENTRED_32, 32, .centre = 1)
+DEFINE_UNPACKED(CENTRED_16, 16, .centre = 1)
+DEFINE_UNPACKED(OFFSET_32, 32, .has_offset = true)
+DEFINE_UNPACKED(OFFSET_16, 16, .has_offset = true)
+DEFINE_UNPACKED(BOTH_32, 32, .centre = 16, .has_offset = true)
+DEFINE_UNPACKED(SIGNED_32, 32, .is_signed = true)
+
+#define LIST_KERNELS(dot, format, unpacked)                                            \
+  [dot] = {&format,           dot,               format##_unpack,    format##_##dot##_1, \
+           format##_##dot##_2, format##_##dot##_4, unpacked##_##dot##_4},
+
+#define DEFINE_TYPE(format, unpacked)                                           \
+  EACH_DOT(DEFINE_TILE, format, 1)                                              \
+  EACH_DOT(DEFINE_TILE, format, 2)                                              \
+  EACH_DOT(DEFINE_TILE, format, 4)                                              \
+  static void format##_unpack(void *out, const uint8_t *panel, size_t depth) {  \
+    unpack_panel(&format, out, panel, depth);                                   \
+  }                                                                             \
+  static const Quantized format##_KERNELS[] = {EACH_DOT(LIST_KERNELS, format, unpacked)};
 
 EACH_TYPE(DEFINE_TYPE)
 
-#define CHOOSE(format, ...) \
-  if (type == TYPE_##format) return prefer_16_bit ? &format##_16_BIT : &format##_USUAL;
+static Dot chosen_dot = PAIRS;
+uint8_t signed_quants_bias;
 
-const Method *quantized_method(Type type, size_t depth) {
-  if (depth < SHORTEST_ROW) return NULL;
+#define CHOOSE(format, unpacked) \
+  if (type == TYPE_##format) return &format##_KERNELS[chosen_dot];
+
+const Quantized *quantized_kernels(Type type) {
   EACH_TYPE(CHOOSE)
   return NULL;
 }
 
-EXPORT(set_prefer_16_bit) void set_prefer_16_bit(bool prefer) { prefer_16_bit = prefer; }
-
-// The three-instruction form gives itself away by saturating on an operand out of range.
-EXPORT(has_slow_dot) bool has_slow_dot(void) {
-  v128_t sums = wasm_i32x4_relaxed_dot_i8x16_i7x16_add(BYTES(127), BYTES(255), WORDS(0));
-  return sums[0] == 2 * INT16_MAX;
+// Relaxed SIMD lets a browser read the weights' bytes as signed or as unsigned, and saturate pairs
+// of products, but it must always do the same. Those that saturate also need three instructions.
+// Returns whether QUADS was chosen. The tests pass `prefer_16_bit` to reach PAIRS anywhere.
+EXPORT(choose_dot) bool choose_dot([[maybe_unused]] bool prefer_16_bit) {
+#ifdef __wasm_relaxed_simd__
+  int32_t sum = dot_quads(BYTES(127), BYTES(255), WORDS(0))[0];
+  bool is_unsigned = sum == 4 * 127 * 255, is_signed = sum == 4 * 127 * -1;
+  signed_quants_bias = is_unsigned ? 128 : 0;
+  chosen_dot = (is_unsigned || is_signed) && !prefer_16_bit ? QUADS : PAIRS;
+#endif
+  return chosen_dot == QUADS;
 }

@@ -1,8 +1,9 @@
 // Compares each kernel with the stock code on small random tensors, before any model is loaded.
 #include "floats.h"
 #include "kernels.h"
+#include "panels.h"
 
-enum { CONTEXT_BYTES = 512 << 10, DEPTH = 256, ROWS = 5, HEAD_SIZE = 16, KEYS = 48 };
+enum { CONTEXT_BYTES = 512 << 10, DEPTH = 256, ROWS = 11, HEAD_SIZE = 16, KEYS = 48 };
 
 // The two sides round the input differently; a wrong layout is off by far more.
 static const float TOLERANCE = 0.03f;
@@ -22,6 +23,8 @@ static Tensor *random_tensor(Context *context, Type type, int ne0, int ne1, int 
   if (type == TYPE_F32)
     for (size_t i = 0; i < tensor->nb[3] / 4; i++)
       ((float *)tensor->data)[i] = random_bits() / 32768.0f - 1;
+  if (type == TYPE_MXFP4)  // each span starts with a power of two, which is 1 at 127
+    for (size_t i = 0; i < tensor->nb[3]; i += tensor->nb[0]) tensor->data[i] = 126 + i % 3;
   return tensor;
 }
 
@@ -73,6 +76,7 @@ static bool agrees(Context *context, Tensor *result) {
   evaluate(context, result, 1);
   __builtin_memcpy(expected, actual, sizeof expected);
   __builtin_memset(actual, 0, sizeof expected);
+  if (result->op == OP_GET_ROWS) repack(result->src[0]);
 
   Graph *graph = graph_of(context, result);
   Plan plan = plan_for(graph, 1);
@@ -103,13 +107,15 @@ EXPORT(check_layout) bool check_layout(void) {
   return matches;
 }
 
-// One column or token takes the decode path, and five the prefill path.
+// Between them, these numbers of columns reach every tile.
 EXPORT(check_product) bool check_product(Type type) {
   Context *context = new_context();
-  Tensor *weights = random_tensor(context, type, DEPTH, ROWS, 1);
   bool passed = true;
-  for (int columns = 1; columns <= 5; columns += 4) {
-    Tensor *input = random_tensor(context, TYPE_F32, DEPTH, columns, 1);
+  const int columns[] = {1, 6, 24};
+  for (int i = 0; i < 3; i++) {
+    Tensor *weights = random_tensor(context, type, DEPTH, ROWS, 1);
+    mark_as_weights(weights);
+    Tensor *input = random_tensor(context, TYPE_F32, DEPTH, columns[i], 1);
     passed &= agrees(context, ggml_mul_mat(context, weights, input));
   }
   ggml_free(context);
@@ -122,6 +128,15 @@ EXPORT(check_experts) bool check_experts(void) {
   Tensor *input = random_tensor(context, TYPE_F32, DEPTH, 1, 4);
   Tensor *choices = random_indices(context, 1, 4, 3);
   bool passed = agrees(context, ggml_mul_mat_id(context, experts, input, choices));
+  ggml_free(context);
+  return passed;
+}
+
+EXPORT(check_get_rows) bool check_get_rows(void) {
+  Context *context = new_context();
+  Tensor *table = random_tensor(context, TYPE_Q8_0, DEPTH, ROWS, 1);
+  mark_as_weights(table);
+  bool passed = agrees(context, ggml_get_rows(context, table, random_indices(context, 3, 1, ROWS)));
   ggml_free(context);
   return passed;
 }

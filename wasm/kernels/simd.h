@@ -16,6 +16,10 @@ INLINE size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 INLINE size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 INLINE size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 
+// The kernels are compiled twice: with relaxed SIMD, and without it for browsers that lack it.
+#ifdef __wasm_relaxed_simd__
+enum { IS_RELAXED = true };
+
 // Relaxed SIMD leaves the result to the hardware when an operand is out of range. The tests build
 // with STRICT_OPERANDS, which traps on such an operand instead.
 INLINE v128_t below(v128_t bytes, uint8_t limit) {
@@ -27,24 +31,42 @@ INLINE v128_t below(v128_t bytes, uint8_t limit) {
   return bytes;
 }
 
-// Adds four products to each lane. The bytes of `seven_bit` must be 0..127.
-INLINE v128_t dot_add(v128_t signed_bytes, v128_t seven_bit, v128_t sums) {
-  return wasm_i32x4_relaxed_dot_i8x16_i7x16_add(signed_bytes, below(seven_bit, 128), sums);
+// Adds four products to each lane. What bytes over 127 in `other` mean depends on the processor;
+// `choose_dot` in quantized.c finds out. The strict build reads them as ARM does, as negative.
+INLINE v128_t dot_quads(v128_t signed_bytes, v128_t other, v128_t sums) {
+#ifdef STRICT_OPERANDS
+  v128_t even = wasm_i32x4_dot_i16x8(wasm_i16x8_shr(wasm_i16x8_shl(signed_bytes, 8), 8),
+                                     wasm_i16x8_shr(wasm_i16x8_shl(other, 8), 8));
+  return sums + even +
+         wasm_i32x4_dot_i16x8(wasm_i16x8_shr(signed_bytes, 8), wasm_i16x8_shr(other, 8));
+#else
+  return wasm_i32x4_relaxed_dot_i8x16_i7x16_add(signed_bytes, other, sums);
+#endif
 }
 
-// Two products in each 16-bit lane, under the same condition.
+// Two products in each 16-bit lane. The bytes of `seven_bit` must be 0..127.
 INLINE v128_t dot_pairs(v128_t signed_bytes, v128_t seven_bit) {
   return wasm_i16x8_relaxed_dot_i8x16_i7x16(signed_bytes, below(seven_bit, 128));
 }
 
+// An index is 0..15, or 128 for a zero.
 INLINE v128_t pick_bytes(v128_t bytes, v128_t indices) {
-  return wasm_i8x16_relaxed_swizzle(bytes, below(indices, 16));
+  below(indices & wasm_u8x16_const_splat(127), 16);
+  return wasm_i8x16_relaxed_swizzle(bytes, indices);
 }
 
 // Rounded once or twice, as the hardware prefers; no caller depends on which.
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
   return (Floats)wasm_f32x4_relaxed_madd((v128_t)a, (v128_t)b, (v128_t)c);
 }
+#else
+enum { IS_RELAXED = false };
+
+INLINE v128_t pick_bytes(v128_t bytes, v128_t indices) {
+  return wasm_i8x16_swizzle(bytes, indices);
+}
+INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
+#endif
 
 // Hides a constant from the compiler, which would otherwise rebuild it at every use in a loop.
 INLINE v128_t hoisted(v128_t constant) {

@@ -1,10 +1,14 @@
 // The prepared engine with no model: computes single ggml operations on tensors that it is sent.
 
 const THREADS = 3;
+const F32 = 0;
 let plugin;
 
-/** Each tensor is {type, shape, strides?, data: base64}, with shape and strides in ggml's order. */
-function makeTensor(context, { type, shape, strides, data }) {
+/**
+ * Each tensor is {type, shape, strides?, data: base64}, with shape and strides in ggml's order.
+ * One that `isWeights` has been through a product already, and `asView` then gives a view of it.
+ */
+function makeTensor(context, { type, shape, strides, data, isWeights, asView }) {
   const { stock, kernels, memory, is64 } = plugin;
   const tensor = stock.ggml_new_tensor_4d(context, type, ...shape.map(BigInt));
   new Uint8Array(memory.buffer).set(
@@ -14,7 +18,13 @@ function makeTensor(context, { type, shape, strides, data }) {
   if (strides && is64) {
     new BigUint64Array(memory.buffer, Number(tensor) + 48).set(strides.map(BigInt));
   } else if (strides) new Uint32Array(memory.buffer, tensor + 40).set(strides);
-  return tensor;
+  if (isWeights) {
+    kernels.mark_as_weights(tensor);
+    const column = stock.ggml_new_tensor_4d(context, F32, ...shape.with(1, 1).map(BigInt));
+    kernels.evaluate(context, stock.ggml_mul_mat(context, tensor, column), 1);
+  }
+  if (!asView) return tensor;
+  return stock.ggml_reshape_2d(context, tensor, BigInt(shape[0]), BigInt(shape[1]));
 }
 
 function makeContext(bytes) {
@@ -53,17 +63,33 @@ const commands = {
     while (self.PThread.runningWorkers.length) await new Promise((next) => setTimeout(next));
     const context = makeContext(32 << 20);
     const none = is64 ? 0n : 0;
+    const repackedBefore = plugin.report().repacked;
     const inputs = tensors.map((tensor) => (tensor ? makeTensor(context, tensor) : none));
     const result = stock[operation](context, ...inputs, ...numbers);
     const output = () =>
       new Float32Array(memory.buffer, Number(kernels.tensor_data(result)), count);
     output().fill(Number.NaN);
     const before = plugin.report().operations;
-    kernels.set_prefer_16_bit(prefer16Bit);
+    kernels.choose_dot(prefer16Bit);
     kernels.evaluate(context, result, threads);
     const data = new Uint8Array(output().slice().buffer).toBase64();
     stock.ggml_free(context);
-    return { data, ours: plugin.report().operations > before };
+    const { operations, repacked } = plugin.report();
+    return { data, ours: operations > before, repacked: repacked > repackedBefore };
+  },
+
+  /** A tensor's bytes, as the engine reads them outside a graph. */
+  read(tensor) {
+    const { stock, kernels, memory, is64 } = plugin;
+    const word = is64 ? BigInt : Number;
+    const context = makeContext(32 << 20);
+    const size = Uint8Array.fromBase64(tensor.data).length;
+    const out = stock.malloc(word(size));
+    kernels.read_tensor(word(0), makeTensor(context, tensor), out, word(0), word(size));
+    const data = new Uint8Array(memory.buffer, Number(out), size).slice().toBase64();
+    stock.free(out);
+    stock.ggml_free(context);
+    return data;
   },
 };
 

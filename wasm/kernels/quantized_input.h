@@ -1,0 +1,48 @@
+// How input columns are prepared for quantised weights, and how the two are multiplied.
+#pragma once
+
+#include "formats.h"
+
+// Both give the same integers, and so the same bits.
+typedef enum {
+  QUADS,  // four byte products into a 32-bit sum: one instruction on ARM, and on x86 with VNNI
+  PAIRS,  // 16-bit instructions, for other processors and for browsers without relaxed SIMD
+} Dot;
+
+// A tile of one, two or four columns is prepared a group at a time, as 32-bit words that a kernel
+// repeats in every lane. Word `w` of column `c` is at index `w * columns + c`.
+enum { MOST_COLUMNS = 4 };
+enum {
+  WORD_START,   // minus the weights' centre, times the sum of the quants: where a sum starts
+  WORD_SCALE,   // a float
+  WORD_SUM,     // a float: minus the sum of the values, for the weights' offset
+  WORD_QUANTS,  // the first of the steps, which are four quants each
+};
+
+// Whether a step is not four bytes but two words of 16-bit values: its even quants, then its odd.
+INLINE bool is_widened(const Format *f, Dot dot) {
+  return dot == PAIRS && (f->is_signed || !IS_RELAXED);
+}
+INLINE int step_words(const Format *f, Dot dot) { return is_widened(f, dot) ? 2 : 1; }
+INLINE int group_words(const Format *f, Dot dot) {
+  return WORD_QUANTS + f->group / 4 * step_words(f, dot);
+}
+
+// Whether a group's sums are kept in 16 bits, two for each row.
+INLINE bool has_short_sums(const Format *f, Dot dot) { return dot == PAIRS && !f->is_signed; }
+
+// Weights 0 to 3 and 16 to 19 share their bytes in many types, so those steps are taken together.
+INLINE int step_in_turn(int group_size, int turn) {
+  return group_size == BLOCK ? turn / 2 + turn % 2 * 4 : turn;
+}
+
+INLINE v128_t even_bytes(v128_t bytes) { return wasm_i16x8_shr(wasm_i16x8_shl(bytes, 8), 8); }
+INLINE v128_t odd_bytes(v128_t bytes) { return wasm_i16x8_shr(bytes, 8); }
+
+// What QUADS adds to signed quants: 128 where the processor reads the weights as unsigned, else 0.
+extern uint8_t signed_quants_bias;
+
+// Rounds one of a tile's `columns` to 8 bits in blocks of 32, as stock Q8_0 does.
+// `words` points at that column's first word.
+void prepare_column(const Format *f, Dot dot, uint32_t *words, size_t columns, const float *values,
+                    size_t depth);

@@ -1,0 +1,109 @@
+// Cuts a product with quantised weights into panels of rows and tiles of columns.
+#include "panels.h"
+#include "product.h"
+
+enum { FEWEST_UNPACKED = 24 };  // columns that repay unpacking the weights first
+
+static size_t column_bytes(const Product *p) {
+  const Quantized *k = quantized_kernels(p->type);
+  return p->depth / k->format->group * group_words(k->format, k->dot) * sizeof(uint32_t);
+}
+
+// Tiles are four columns wide, except a last tile of one or two. Three columns repeat the last.
+static size_t tile_width(const Product *p, size_t column) {
+  return p->columns - column > 2 ? MOST_COLUMNS : p->columns - column;
+}
+
+static void prepare_tiles(const void *job, size_t first, size_t end) {
+  const Product *p = job;
+  const Quantized *k = quantized_kernels(p->type);
+  for (size_t column = first * MOST_COLUMNS; column < end * MOST_COLUMNS; column += MOST_COLUMNS) {
+    uint32_t *tile = (uint32_t *)(p->prepared + column * column_bytes(p));
+    size_t width = tile_width(p, column);
+    for (size_t c = 0; c < width; c++)
+      prepare_column(k->format, k->dot, tile + c, width,
+                     p->list[smaller(column + c, p->columns - 1)].input, p->depth);
+  }
+}
+
+// Rows that are not in panels already are interleaved into `spare` for each use.
+static const uint8_t *panel_at(const Product *p, const Format *f, size_t row, uint8_t *spare) {
+  const uint8_t *stored = p->weights + row * p->weight_stride;
+  size_t count = smaller(PANEL_ROWS, p->rows - row);
+  if (p->is_repacked && count == PANEL_ROWS) return stored;
+  interleave_panel(f, spare, stored, p->weight_stride, count, p->depth);
+  return spare;
+}
+
+INLINE void store_results(const Product *p, PanelResults results, size_t row, size_t column) {
+  for (size_t c = 0; c < smaller(MOST_COLUMNS, p->columns - column); c++) {
+    float *out = p->list[column + c].output + row;
+    if (row + PANEL_ROWS > p->rows)
+      __builtin_memcpy(out, results[c], (p->rows - row) * sizeof(float));
+    else
+      UNROLLED for (int v = 0; v < PANEL_VECTORS; v++) ((Floats *)out)[v] = results[c][v];
+  }
+}
+
+// Goes through the two halves of the rows side by side, a panel of each at a time.
+static void multiply_rows(const Product *p, size_t first_row, size_t end_row) {
+  const Quantized *k = quantized_kernels(p->type);
+  size_t depth = p->depth, line = column_bytes(p);
+  size_t panel_bytes = PANEL_ROWS * row_bytes(k->format, depth);
+  size_t narrow = p->columns % MOST_COLUMNS == 3 ? 0 : p->columns % MOST_COLUMNS;
+  size_t wide = p->columns - narrow;
+  bool unpacks = wide >= FEWEST_UNPACKED;
+  uint8_t *spare = __builtin_alloca_with_align(2 * panel_bytes, 8 * 64);
+  uint8_t *unpacked = __builtin_alloca_with_align(unpacked_panel_bytes(k->format, depth), 8 * 64);
+  size_t half = PANEL_ROWS * divide_up(end_row - first_row, 2 * PANEL_ROWS);
+  for (size_t row = first_row; row < first_row + half; row += PANEL_ROWS) {
+    size_t count = row + half < end_row ? 2 : 1;
+    const uint8_t *panels[2];
+    PanelResults results[2];
+    for (size_t i = 0; i < count; i++) {
+      const uint8_t *panel = panel_at(p, k->format, row + i * half, spare + i * panel_bytes);
+      panels[i] = panels[1] = panel;
+      if (unpacks) {
+        k->unpack(unpacked, panel, depth);
+        panel = unpacked;
+      }
+      for (size_t column = 0; column < wide; column += MOST_COLUMNS) {
+        const uint32_t *input = (const uint32_t *)(p->prepared + column * line);
+        (unpacks ? k->four_unpacked : k->four)(results, &panel, input, depth);
+        store_results(p, results[0], row + i * half, column);
+      }
+    }
+    if (!narrow) continue;
+    const uint32_t *input = (const uint32_t *)(p->prepared + wide * line);
+    (narrow == 1 ? k->one : k->two)(results, panels, input, depth);
+    for (size_t i = 0; i < count; i++) store_results(p, results[i], row + i * half, wide);
+  }
+}
+
+static void stream_units(const void *job, size_t first, size_t end) {
+  const Product *p = job;
+  multiply_rows(p, first * streamed_unit_rows(p), smaller(end * streamed_unit_rows(p), p->rows));
+}
+
+static void multiply_units(const void *job, size_t first, size_t end) {
+  const Product *p = job;
+  multiply_rows(p, first * UNIT_ROWS, smaller(end * UNIT_ROWS, p->rows));
+}
+
+static void multiply(const Product *p) {
+  size_t most = strip_columns(column_bytes(p));
+  for (size_t column = 0; column < p->columns; column += most) {
+    Product strip = *p;
+    strip.list += column;
+    strip.columns = smaller(most, p->columns - column);
+    team_share(prepare_tiles, &strip, divide_up(strip.columns, MOST_COLUMNS));
+    if (p->columns <= MOST_COLUMNS) stream_product(stream_units, &strip);
+    else team_share(multiply_units, &strip, divide_up(p->rows, UNIT_ROWS));
+  }
+}
+
+static size_t prepared_bytes(const Product *p) {
+  return smaller(p->columns + 1, strip_columns(column_bytes(p))) * column_bytes(p);
+}
+
+const Family QUANTIZED_PRODUCTS = {prepared_bytes, multiply};

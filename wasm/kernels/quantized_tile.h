@@ -1,0 +1,120 @@
+// The inner loops for quantised weights, which quantized.c compiles once for each type.
+//
+// A vector's lanes are four rows, so nothing is summed across lanes. A group's products are summed
+// as integers, which is exact in any order, and groups are then added as floats, first to last.
+// Every tile does this alike, so a column's result does not depend on the batch that it came in.
+#pragma once
+
+#include "panel_reader.h"
+#include "quantized_input.h"
+
+// Eight vectors of sums and their operands fill the sixteen registers of x86. Narrow tiles take two
+// panels from distant parts of the matrix, so that the processor fetches ahead in both.
+INLINE int tile_panels(int columns) { return columns == MOST_COLUMNS ? 1 : 2; }
+
+#define EACH_COLUMN(c) UNROLLED for (int c = 0; c < columns; c++)
+#define EACH_VECTOR(v) UNROLLED for (int v = 0; v < PANEL_VECTORS * tile_panels(columns); v++)
+
+// With memory64 each load costs a bounds check, which four columns can share at the price of a
+// shuffle each. Doing so for every other word spreads the work best over the processor.
+INLINE v128_t input_word(const uint32_t *input, int columns, int word, int column) {
+  if (columns < 4 || sizeof(size_t) == 4 || word % 2)
+    return wasm_v128_load32_splat(input + word * columns + column);
+  v128_t all = wasm_v128_load(input + word * columns);
+  switch (column) {
+    case 0: return wasm_i32x4_shuffle(all, all, 0, 0, 0, 0);
+    case 1: return wasm_i32x4_shuffle(all, all, 1, 1, 1, 1);
+    case 2: return wasm_i32x4_shuffle(all, all, 2, 2, 2, 2);
+    default: return wasm_i32x4_shuffle(all, all, 3, 3, 3, 3);
+  }
+}
+
+// The weights as they meet word `part` of an input step.
+INLINE v128_t operand(const Format *f, Dot dot, v128_t quants, int part, v128_t bias) {
+  if (!is_widened(f, dot)) return f->is_signed ? quants ^ bias : quants;
+  if (part) return odd_bytes(quants);
+  return f->is_signed ? even_bytes(quants) : quants & WORDS(0x00FF00FF);
+}
+
+INLINE v128_t add_products(const Format *f, Dot dot, v128_t input, v128_t weights, v128_t sums) {
+#ifdef __wasm_relaxed_simd__
+  if (dot == QUADS) return dot_quads(input, weights, sums);
+  if (has_short_sums(f, dot)) return wasm_i16x8_add(sums, dot_pairs(input, weights));
+#else
+  if (has_short_sums(f, dot)) return wasm_i16x8_add(sums, wasm_i16x8_mul(input, weights));
+#endif
+  return sums + wasm_i32x4_dot_i16x8(input, weights);
+}
+
+INLINE void add_group(const Format *f, Dot dot, int columns, Floats totals[][MOST_VECTORS],
+                      const Reader *r, int half, const uint32_t *input, v128_t bias) {
+  v128_t sums[MOST_COLUMNS][MOST_VECTORS] = {};
+  if (f->centre || (f->is_signed && dot == QUADS))
+    EACH_COLUMN(c) EACH_VECTOR(v) sums[c][v] = input_word(input, columns, WORD_START, c);
+  UNROLLED for (int turn = 0; turn < f->group / 4; turn++) {
+    v128_t quants[MOST_VECTORS], weights[MOST_VECTORS];
+    EACH_VECTOR(v) quants[v] = group_quants(f, r, v, half, step_in_turn(f->group, turn));
+    UNROLLED for (int part = 0; part < step_words(f, dot); part++) {
+      EACH_VECTOR(v) weights[v] = computed_here(operand(f, dot, quants[v], part, bias));
+      EACH_COLUMN(c) {
+        int word = WORD_QUANTS + turn * step_words(f, dot) + part;
+        v128_t step = computed_here(input_word(input, columns, word, c));
+        EACH_VECTOR(v)
+          sums[c][v] = computed_here(add_products(f, dot, step, weights[v], sums[c][v]));
+      }
+    }
+  }
+  Scales scales[MOST_VECTORS];
+  EACH_VECTOR(v) {
+    scales[v] = group_scales(f, r, v);
+    if (f->has_offset && f->centre)
+      scales[v].offset = multiply_add(scales[v].scale, splat(-f->centre), scales[v].offset);
+  }
+  EACH_COLUMN(c) EACH_VECTOR(v) {
+    v128_t sum = has_short_sums(f, dot) ? wasm_i32x4_extadd_pairwise_i16x8(sums[c][v]) : sums[c][v];
+    Floats total = totals[c][v];
+    Floats input_sum = (Floats)input_word(input, columns, WORD_SUM, c);
+    if (f->has_offset) total = multiply_add(scales[v].offset, input_sum, total);
+    Floats scale = scales[v].scale * (Floats)input_word(input, columns, WORD_SCALE, c);
+    totals[c][v] = add_in_order(to_floats(sum), scale, total);
+  }
+}
+
+// The compiler will not lift a constant out of a loop past `computed_here`, but it does reuse one
+// that was needed before the loop.
+INLINE void load_constants(const Format *f, Dot dot, Span span) {
+  v128_t used = (v128_t)f->factors(span).scale;
+  if (f->multiples) used ^= WORDS(1 << 24) ^ (v128_t)FLOATS(0x1p-24f);
+  UNROLLED for (int step = 0; step < 8; step++)
+    used ^= operand(f, dot, f->quants(span, step), 0, used);
+  computed_here(used);
+}
+
+// Writes, for each panel in turn, MOST_COLUMNS columns of eight results.
+INLINE void multiply_tile(const Format *f, Dot dot, int columns, Floats *out,
+                          const uint8_t *const panels[], const uint32_t *input, size_t depth) {
+  Floats totals[MOST_COLUMNS][MOST_VECTORS] = {};
+  Reader r = {PANEL_VECTORS * tile_panels(columns), {panels[0], panels[tile_panels(columns) - 1]}};
+  v128_t bias = wasm_u8x16_splat(signed_quants_bias);
+  load_constants(f, dot, (Span){panels[0]});
+  EACH_GROUP(f, &r, depth, half) {
+    add_group(f, dot, columns, totals, &r, half, input, bias);
+    input += columns * group_words(f, dot);
+  }
+  EACH_COLUMN(c) EACH_VECTOR(v)
+    out[(v / PANEL_VECTORS * MOST_COLUMNS + c) * PANEL_VECTORS + v % PANEL_VECTORS] = totals[c][v];
+}
+
+INLINE void unpack_panel(const Format *f, v128_t *out, const uint8_t *panel, size_t depth) {
+  Reader r = {PANEL_VECTORS, {panel, panel}};
+  EACH_GROUP(f, &r, depth, half) {
+    EACH_OF(&r, v) {
+      Scales scales = group_scales(f, &r, v);
+      out[v] = (v128_t)scales.scale;
+      if (f->has_offset) out[PANEL_VECTORS + v] = (v128_t)scales.offset;
+      UNROLLED for (int step = 0; step < f->group / 4; step++)
+        out[(UNPACKED_HEADER / 4 + step) * PANEL_VECTORS + v] = group_quants(f, &r, v, half, step);
+    }
+    out += (UNPACKED_HEADER + f->group) / 4 * PANEL_VECTORS;
+  }
+}
