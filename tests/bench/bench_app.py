@@ -72,12 +72,10 @@ def streaming(bench):
         app.configure(load={"n_ctx": 1024})
         app.ask(QUESTION, max_tokens=96 if bench.quick else 192, ignore_eos=True)
         delay = app.python("live.chunk_delay(session)")
-        replies = [REPLY_IN_PAGE, BARE_REPLY.format(delay=None), BARE_REPLY.format(delay=delay)]
-        ours, bare, bursts = bench.alternate(*(partial(app.python, r) for r in replies), times=10)
-        title = f"Decode in the page, {work}"
-        yield Row(title, "tokens/s", ours, "bare API", bare, at_least=0.95, paired=True)
-        # The page takes its words in bursts, so this is the cost of drawing and saving alone.
-        yield Row(title, "tokens/s", ours, "bare API in bursts", bursts, paired=True)
+        replies = [REPLY_IN_PAGE, BARE_REPLY.format(delay=delay)]
+        ours, bare = bench.alternate(*(partial(app.python, r) for r in replies), times=10)
+        title, peer = f"Decode in the page, {work}", "the API with the same max_chunk_delay"
+        yield Row(title, "tokens/s", ours, peer, bare, at_least=0.95, paired=True)
 
 
 def start_up(bench):

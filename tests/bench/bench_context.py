@@ -1,21 +1,20 @@
-"""Decode deep into a conversation, where attention takes as long as the weights."""
+"""Decode deep into a conversation, where attention reads nearly half as much as the weights."""
 
 from functools import partial
 
-from tests.bench.contenders import Ours, Stock
+from tests.bench.contenders import Native, Ours
 from tests.bench.rows import Row
-from tests.support.models import model_path
+from tests.support.native import real_size_model
 
 
 def run(bench):
-    length, reply = (256, 16) if bench.quick else (2048, 32)
-    harness, path = bench.harness(), model_path()
-    with (
-        Ours(harness, path) as ours,
-        Stock(harness, path, n_threads=ours.report["threads"]) as stock,
-    ):
-        prompt = ours.prompt_of(length)
-        own, peer = ([one.prefill(prompt)] for one in (ours, stock))
-        yield Row(f"Prefill of {length:,}, Q8_0, once", "tokens/s", own, "wllama", peer)
-        own, peer = bench.alternate(*(partial(one.decode, reply, prompt) for one in (ours, stock)))
-        yield Row(f"Decode at {length:,}, Q8_0", "tokens/s", own, "wllama", peer, at_least=1.8)
+    length, reply = (512, 16) if bench.quick else (2048, 32)
+    path = real_size_model()
+    with Ours(bench.harness(), path) as ours:
+        native, prompt = Native(path, ours.report["threads"]), ours.prompt_of(length)
+        ours.decode(reply, prompt)  # Later rounds find the prompt in the cache.
+        own, peer = bench.alternate(
+            partial(ours.decode, reply, prompt), partial(native.decode, reply, length)
+        )
+        work = f"Decode at {length:,} tokens of context, Q4_0"
+        yield Row(work, "tokens/s", own, native.name, peer, at_least=0.7, paired=True)

@@ -1,9 +1,12 @@
-"""llamatab, driven from Python as users do, and unmodified wllama, in the same tab."""
+"""llamatab, driven from Python as users do; unmodified wllama in the same tab; native llama.cpp."""
 
 import itertools
+import json
+import subprocess
 from pathlib import Path
 
 from tests.support.browser import Harness
+from tests.support.native import native_program
 from toolchain.checkout import NODE_MODULES
 
 PROSE = Path(__file__).with_name("prose.txt").read_text("utf-8")
@@ -36,13 +39,15 @@ _WATCH_MEMORY = """() => {
 class Contender:
     """A loaded model. Speeds are the engine's own wall-clock timings, in tokens a second."""
 
+    warm_up = "Once upon a time"
+
     def __init__(self, harness: Harness, path: Path, **options):
-        self.harness, self.name = harness, next(_names)
+        self.harness, self.path, self.name = harness, path, next(_names)
         with harness.page.expect_worker(lambda w: w.url.startswith("blob:")) as started:
             self._load(harness.host.share(path), {"n_ctx": CONTEXT, **options})
         self._worker = started.value
         self._worker.evaluate(_WATCH_MEMORY)
-        self.timings("The browser compiles hot code in the background.", 8)
+        self.timings(self.warm_up, 4)  # The browser compiles hot code in the background.
 
     def timings(self, prompt: str, tokens: int, *, cache: bool = False) -> dict:
         request = {"prompt": prompt, "max_tokens": tokens, "cache_prompt": cache}
@@ -65,6 +70,8 @@ class Contender:
 
 
 class Ours(Contender):
+    warm_up = PROSE[:160]  # enough tokens to reach the kernels of a long prompt
+
     def _load(self, url, options):
         options = {"device": "cpu", **options}
         load = f"import llamatab\n{self.name} = await llamatab.load({url!r}, **{options!r})"
@@ -97,3 +104,23 @@ class Stock(Contender):
 
     def __exit__(self, *_):
         self.harness.page.evaluate(f"{self.name}.exit()")
+
+
+class Native:
+    """llama.cpp's own benchmark, compiled for this machine. It warms up before it measures."""
+
+    name = "native llama.cpp"
+
+    def __init__(self, path: Path, threads: int):
+        self._command = [native_program("llama-bench"), "-m", path, "-t", threads, "-ngl", 0]
+
+    def prefill(self, tokens: int) -> float:
+        return self._speed("-p", tokens, "-n", 0)
+
+    def decode(self, tokens: int, context: int = 0) -> float:
+        return self._speed("-p", 0, "-n", tokens, "-d", context)
+
+    def _speed(self, *options) -> float:
+        line = [str(part) for part in (*self._command, *options, "-r", 1, "-o", "json")]
+        (test,) = json.loads(subprocess.run(line, capture_output=True, check=True).stdout)
+        return test["avg_ts"]

@@ -1,59 +1,43 @@
-"""A true Q4_K_M. SmolLM2's widths are no multiple of 256, so its "Q4_K_M" is mostly other types."""
+"""A Q4_0 model with the shape of SmolLM2-1.7B, for machines that cannot download the real one."""
 
-import tempfile
 from pathlib import Path
 
 import gguf
 import numpy as np
 
 from llamatab.site.models import convert
-from tests.support.models import tensor_shapes, tokenizer_path, write_tokenizer
+from tests.support import blueprints
 from tests.support.weights import random_weights
 
-VOCABULARY, WIDTH, FEED_FORWARD, LAYERS, HEADS, KEY_HEADS = 49152, 1024, 2816, 8, 16, 4
+_PLAN = blueprints.llama(49152, 2048, 8192, 24, (32, 32, 64))
+_Q4_0 = gguf.GGMLQuantizationType.Q4_0
 
 
-def weight_type(tensor: str) -> gguf.GGMLQuantizationType:
-    """llama-quantize gives six bits to the output and to two matrices in half of the layers."""
-    finer = tensor == "token_embd.weight"
-    if tensor.endswith(("attn_v.weight", "ffn_down.weight")):
-        finer = int(tensor.split(".")[1]) % 2 == 0
-    return gguf.GGMLQuantizationType["Q6_K" if finer else "Q4_K"]
-
-
-def _beyond_ascii() -> list[int]:
-    """Tokens that must never win: unmodified wllama crashes on half a character."""
-    vocabulary = convert.read_json(tokenizer_path())["model"]["vocab"]
-    return [token for text, token in vocabulary.items() if not text.lstrip("Ġ").isascii()]
-
-
-def write_q4_k_m(folder: Path) -> Path:
-    """140 million seeded weights, about the size of the other benchmark models."""
-    out = folder / "seeded-q4_k_m.gguf"
-    config = {
-        "vocab_size": VOCABULARY,
-        "max_position_embeddings": 8192,
-        "hidden_size": WIDTH,
-        "intermediate_size": FEED_FORWARD,
-        "num_hidden_layers": LAYERS,
-        "num_attention_heads": HEADS,
-        "num_key_value_heads": KEY_HEADS,
-        "rms_norm_eps": 1e-5,
-    }
-    shapes = tensor_shapes(VOCABULARY, WIDTH, FEED_FORWARD, LAYERS, WIDTH // HEADS * KEY_HEADS)
-    random = np.random.default_rng(0)
-    with convert.gguf_file(out, "llama") as writer, tempfile.TemporaryDirectory() as tokenizer:
-        writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_K_M)
-        convert.add_llama_shape(writer, config)
-        write_tokenizer(Path(tokenizer), VOCABULARY)
-        convert.add_tokenizer(writer, Path(tokenizer), n_vocab=VOCABULARY)
-        for name, shape in shapes.items():
+def write_seeded_model(folder: Path) -> Path:
+    out = folder / "seeded-1.7b-q4_0.gguf"
+    random, matrices = np.random.default_rng(0), {}
+    with convert.gguf_file(out, "llama") as writer:
+        writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0)
+        for key, value in (_PLAN.keys | {"context_length": 8192}).items():
+            add = writer.add_float32 if isinstance(value, float) else writer.add_uint32
+            add(f"llama.{key}", value)
+        _add_tokenizer(writer)
+        for name, shape in _PLAN.shapes.items():
             if len(shape) == 1:
                 writer.add_tensor(name, np.ones(shape, np.float32))
-            else:
-                kind = weight_type(name)
-                weights = random_weights(kind, shape, random, WIDTH**-0.5)
-                if name == "token_embd.weight":
-                    weights[_beyond_ascii()] = 0
-                writer.add_tensor(name, weights, raw_dtype=kind)
+                continue
+            if shape not in matrices:
+                matrices[shape] = random_weights(_Q4_0, shape, random, shape[-1] ** -0.5)
+            writer.add_tensor(name, matrices[shape], raw_dtype=_Q4_0)
     return out
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter) -> None:
+    """It reads text a byte at a time. The other tokens are numbers."""
+    kind = gguf.TokenType
+    tokens = {"<unk>": kind.UNKNOWN, "<s>": kind.CONTROL, "</s>": kind.CONTROL}
+    tokens |= {f"<0x{byte:02X}>": kind.BYTE for byte in range(256)}
+    tokens |= {f"▁{number}": kind.NORMAL for number in range(len(tokens), _PLAN.vocabulary)}
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(list(tokens))
+    writer.add_token_types(list(tokens.values()))

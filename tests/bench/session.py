@@ -1,6 +1,7 @@
 """What a benchmark topic is given: a served site, browsers, and alternating rounds."""
 
 import contextlib
+import functools
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,15 +14,23 @@ from tests.support.hosting import Host, make_site
 
 
 class Bench:
-    def __init__(self, playwright: Playwright, server: Host, folder: Path, *, quick: bool):
-        self.server = server
-        """Serves, isolated, a site that bundles the test model."""
+    def __init__(self, playwright: Playwright, folder: Path, *, quick: bool):
         self.folder = folder
         """For temporary files."""
         self.quick = quick
         self.rounds = 1 if quick else 3
         self._playwright = playwright
         self._browsers: list[BrowserContext] = []
+        self._servers: list[Host] = []
+
+    @functools.cached_property
+    def server(self) -> Host:
+        """Serves, isolated, a site that bundles the test model."""
+        return self.serve(make_site(self.folder / "site"))
+
+    def serve(self, site: Path) -> Host:
+        self._servers.append(Host(site))
+        return self._servers[-1]
 
     def launch(self, profile: Path | None = None, args=(), **options) -> BrowserContext:
         """A browser on a profile (a new one by default). It closes when the topic ends."""
@@ -31,9 +40,9 @@ class Bench:
         self._browsers.append(browser)
         return browser
 
-    def harness(self, profile: Path | None = None, args=()) -> Harness:
+    def harness(self, profile: Path | None = None, args=(), server: Host | None = None) -> Harness:
         """The library in a browser of its own, which `harness.page.context.close()` ends."""
-        return Harness(self.launch(profile, args).pages[0], self.server)
+        return Harness(self.launch(profile, args).pages[0], server or self.server)
 
     def alternate(self, *contenders: Callable[[], object], times: int = 1) -> list[list]:
         """Calls each in turn for `times` * `rounds` rounds, and returns each one's results."""
@@ -48,14 +57,17 @@ class Bench:
         while self._browsers:
             self._browsers.pop().close()
 
+    def close(self) -> None:
+        self.close_browsers()
+        for server in self._servers:
+            server.stop()
+
 
 @contextlib.contextmanager
 def open_bench(*, quick: bool) -> Iterator[Bench]:
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        server = Host(make_site(Path(folder, "site")))
-        bench = Bench(playwright, server, Path(folder), quick=quick)
-        try:
-            yield bench
-        finally:
-            bench.close_browsers()
-            server.stop()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        sync_playwright() as playwright,
+        contextlib.closing(Bench(playwright, Path(folder), quick=quick)) as bench,
+    ):
+        yield bench
