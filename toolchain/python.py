@@ -21,6 +21,8 @@ _TOOLS = [_STOCK_LOCK, bytecode.COMPILER, Path(bytecode.__file__)]
 _BUNDLED = ("browser", "browser-only")
 # Test suites, type stubs and what only a C or Fortran compiler would read.
 _UNUSED = re.compile(r"/(tests|f2py|_pyinstaller|include|_examples)/|\.(pyi|pxd|a)$")
+# Another release of Pyodide cannot read our bytecode, and has no package of its own for this.
+_AS_SOURCE = "docstring_parser-"
 
 
 def _platform() -> dict[str, str]:
@@ -76,9 +78,10 @@ def wheels(name: str, requirements: list[str]) -> list[Path]:
         compiled = bytecode.without_sources(kept, shown_under=shown, stdlib=_stdlib())
         for wheel, files in contents.items():
             names = {f"{path}c" if path.endswith(".py") else path for path in files}
-            write_zip(out / wheel, {path: compiled[path] for path in names & compiled.keys()})
+            bundled = {path: compiled[path] for path in names & compiled.keys()}
+            write_zip(out / wheel, files if wheel.startswith(_AS_SOURCE) else bundled)
 
-    inputs: list[Path | str] = [*_TOOLS, _UNUSED.pattern, *requirements]
+    inputs: list[Path | str] = [*_TOOLS, _UNUSED.pattern, _AS_SOURCE, *requirements]
     return sorted(step(name, inputs, build, "Compiling wheels").iterdir())
 
 

@@ -2,9 +2,11 @@
 
 import enum
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
+import pydantic
 import pytest
 
 from llamatab.errors import OptionError
@@ -91,13 +93,14 @@ async def test_arguments_arrive_as_the_annotated_types():
     ("name", "arguments", "complaint"),
     [
         ("divide", {"a": 1, "b": 0}, "ZeroDivisionError"),
-        ("divide", {"a": 1}, "b is missing"),
-        ("divide", {"a": 1, "b": "2"}, "b must be of type number, not '2'"),
-        ("divide", {"a": 1, "b": 2, "c": 3}, "c does not belong"),
+        ("divide", {"a": 1}, "b: Field required"),
+        ("divide", {"a": 1, "b": "2"}, "b: Input should be a valid number"),
+        ("divide", {"a": 1, "b": 2, "c": 3}, "c: Extra inputs"),
         ("divide", '{"a": 1', "JSONDecodeError"),
         ("divide", "[" * 100, "nested more than"),
-        ("divide", "[]", "must be an object"),
-        ("weather", {"place": {"city": "Oslo"}, "unit": "si"}, "unit must be one of"),
+        ("divide", "[]", "should be an object"),
+        ("weather", {"place": {"city": "Oslo"}, "unit": "si"}, "unit: Input should be 'metric'"),
+        ("weather", {"place": {"city": "Oslo", "x": 1}, "unit": "metric"}, "place.x: Extra"),
         ("eval", {}, "use one of: divide, weather"),
     ],
 )
@@ -176,3 +179,51 @@ def test_toolboxes_merge_unless_a_name_is_doubled():
     assert Toolbox.merge([Toolbox([divide]), Toolbox([weather])]).names == ["divide", "weather"]
     with pytest.raises(OptionError, match="Two are named"):
         Toolbox.merge([Toolbox([divide])] * 2)
+
+
+class Book(pydantic.BaseModel):
+    title: Annotated[str, pydantic.Field(max_length=5)]
+
+
+async def test_every_documented_annotation_gives_its_own_kind_of_value():
+    def keep(
+        book: Book,
+        count: int,
+        share: float,
+        tags: set[str],
+        row: tuple[int, ...],
+        places: Sequence[Place],
+        table: dict[str, Annotated[int, "Cells."]],
+        model_config: Any,
+    ):
+        """Keep them.
+
+        Parameters
+        ----------
+        count : int
+            How many.
+        """
+        return repr((book, count, share, tags, row, places, table, model_config))
+
+    box = Toolbox([keep])
+    described = box.definitions[0]["function"]["parameters"]["properties"]
+    assert described["book"]["properties"] == {"title": {"type": "string", "maxLength": 5}}
+    assert described["count"]["description"] == "How many."
+    assert described["table"]["additionalProperties"]["description"] == "Cells."
+    given = {"book": {"title": "Emma"}, "count": 2.0, "share": 1, "tags": ["a"], "row": [1]}
+    given |= {"places": [{"city": "Oslo"}], "table": {"a": 1}, "model_config": None}
+    assert (await box.call(calling("keep", given)))["content"] == (
+        "(Book(title='Emma'), 2, 1.0, {'a'}, (1,), [Place(city='Oslo', height=0)], {'a': 1}, None)"
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["", "Note: be kind.", "Add.\n\nArgs:\n    oops", ":oops", "A\n\n@x"]
+)
+def test_any_docstring_will_do(text):
+    def tool(): ...
+
+    tool.__doc__ = text
+    described = Toolbox([tool]).definitions[0]["function"]
+    assert described.get("description", "").startswith(text.partition("\n")[0])
+    assert (described["parameters"]["properties"], described["parameters"]["required"]) == ({}, [])

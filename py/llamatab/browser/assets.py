@@ -1,10 +1,12 @@
 """The files of the site that this library was loaded from."""
 
+import asyncio
 import functools
 import importlib
 import importlib.util
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from pyodide.ffi import JsException, to_js
 from llamatab.errors import LlamatabError, UnsupportedError
 
 _SITE_FORMAT = 1
+_LOCK = "runtime/pyodide/pyodide-lock.json"
+_loading = asyncio.Lock()
 _json_texts: dict[str, str] = {}
 
 
@@ -46,9 +50,9 @@ def storage_prefix() -> str:
     return f"llamatab{js.encodeURIComponent(js.URL.new(_site_url()).pathname)}:"
 
 
-def _unreachable(path: str, cause: object) -> LlamatabError:
+def _unreachable(address: str, cause: object) -> LlamatabError:
     return LlamatabError(
-        f"Could not load {url(path)} ({cause}). Check the connection, then reload the page."
+        f"Could not load {address} ({cause}). Check the connection, then reload the page."
     )
 
 
@@ -57,7 +61,7 @@ async def import_js(path: str) -> Any:
     try:
         return await run_js("(url) => import(url)")(url(path))
     except JsException as error:
-        raise _unreachable(path, error) from error
+        raise _unreachable(url(path), error) from error
 
 
 async def _read_json(path: str) -> dict[str, Any]:
@@ -65,10 +69,10 @@ async def _read_json(path: str) -> dict[str, Any]:
         try:
             response = await js.fetch(url(path))
             if not response.ok:
-                raise _unreachable(path, f"status {response.status}")
+                raise _unreachable(url(path), f"status {response.status}")
             _json_texts[path] = await response.text()
         except JsException as error:
-            raise _unreachable(path, error) from error
+            raise _unreachable(url(path), error) from error
     parsed: dict[str, Any] = json.loads(_json_texts[path])
     return parsed
 
@@ -90,31 +94,67 @@ def _installed(package: dict[str, Any]) -> bool:
 
 async def require(*names: str) -> None:
     """Makes these bundled packages importable, with their dependencies. Cheap when they are."""
-    lock = await _read_json("runtime/pyodide/pyodide-lock.json")
-    missing: dict[str, dict[str, Any]] = {}
+    lock = await _read_json(_LOCK)
+    # Pyodide cannot load one package twice at once.
+    async with _loading:
+        if not (missing := _missing(names, lock)):
+            return
+        failures: list[str] = []
+        await pyodide_js.loadPackage(
+            to_js(list(missing)), messageCallback=lambda _: None, errorCallback=failures.append
+        )
+        importlib.invalidate_caches()
+        for address, package in missing.items():
+            if not _installed(package):
+                raise _unreachable(address, " ".join(failures))
+
+
+def require_now(*names: str) -> None:
+    """`require` for a caller that cannot wait. It blocks the thread while the wheels arrive."""
+    import io
+    import site
+    import zipfile
+
+    if _LOCK not in _json_texts:
+        _json_texts[_LOCK] = _fetch_now(url(_LOCK)).decode()
+    wheels = [_fetch_now(address) for address in _missing(names, json.loads(_json_texts[_LOCK]))]
+    for wheel in wheels:
+        zipfile.ZipFile(io.BytesIO(wheel)).extractall(site.getsitepackages()[0])
+        importlib.invalidate_caches()
+
+
+def _missing(names: Iterable[str], lock: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Those of these packages and their dependencies that are not installed, by their address."""
+    packages = lock["packages"]
+    addresses = {name: url(f"runtime/pyodide/{p['file_name']}") for name, p in packages.items()}
+    # Our wheels hold bytecode and binaries for our Pyodide. Another one uses its own packages.
+    if pyodide_js.lockfile.info.abi_version != lock["info"]["abi_version"]:
+        theirs = pyodide_js.lockfile.packages.to_py()
+        packages = packages | theirs
+        addresses |= {n: f"{pyodide_js.lockfileBaseUrl}{p['file_name']}" for n, p in theirs.items()}
+    missing = {}
     pending = list(names)
     while pending:
-        name = pending.pop()
-        if name not in lock["packages"]:
+        name = pending.pop().replace("_", "-")
+        if name not in packages:
             raise UnsupportedError(
                 f"{name!r} is not bundled. The site carries {', '.join(lock['packages'])}."
             )
-        if not _installed(package := lock["packages"][name]):
-            missing[name] = package
+        if not _installed(package := packages[name]):
+            missing[addresses[name]] = package
             pending += package["depends"]
-    if not missing:
-        return
-    # Our wheels hold bytecode and binaries for our Pyodide. Another one uses its own packages.
-    ours = pyodide_js.lockfile.info.abi_version == lock["info"]["abi_version"]
-    sources = [
-        url(f"runtime/pyodide/{package['file_name']}") if ours else name
-        for name, package in missing.items()
-    ]
-    failures: list[str] = []
-    await pyodide_js.loadPackage(
-        to_js(sources), messageCallback=lambda _: None, errorCallback=failures.append
-    )
-    importlib.invalidate_caches()
-    for package in missing.values():
-        if not _installed(package):
-            raise _unreachable(f"runtime/pyodide/{package['file_name']}", " ".join(failures))
+    return missing
+
+
+def _fetch_now(address: str) -> bytes:
+    request = js.XMLHttpRequest.new()
+    request.open("GET", address, False)
+    # A page's own thread may wait only for text. In this encoding, a character's low byte is data.
+    request.overrideMimeType("text/plain; charset=x-user-defined")
+    try:
+        request.send()
+    except JsException as error:
+        raise _unreachable(address, error) from error
+    if request.status != 200:
+        raise _unreachable(address, f"status {request.status}")
+    return str(request.responseText).encode("utf-16-le")[::2]

@@ -6,14 +6,22 @@ from typing import TYPE_CHECKING
 
 import js
 
-from .assets import require
+from .assets import require, require_now
 from .sse import send
 
 if TYPE_CHECKING:
     from ..platform.database import Database
     from ..platform.storage import Platform
 
-__all__ = ["open_database", "open_platform", "origin", "require", "require_browser", "send"]
+__all__ = [
+    "open_database",
+    "open_platform",
+    "origin",
+    "require",
+    "require_browser",
+    "require_now",
+    "send",
+]
 
 
 def origin() -> str:

@@ -5,7 +5,15 @@ from typing import NoReturn
 from ..errors import StorageError, UnsupportedError
 from .http import send
 
-__all__ = ["open_database", "open_platform", "origin", "require", "require_browser", "send"]
+__all__ = [
+    "open_database",
+    "open_platform",
+    "origin",
+    "require",
+    "require_browser",
+    "require_now",
+    "send",
+]
 
 
 def origin() -> None:
@@ -21,6 +29,10 @@ def require_browser(what: str) -> NoReturn:
 
 async def require(*packages: str) -> None:
     """They are the wheel's dependencies, so pip has installed them."""
+
+
+def require_now(*packages: str) -> None:
+    """See `require`."""
 
 
 async def open_database(name: str) -> NoReturn:

@@ -22,6 +22,9 @@ class Environment(Protocol):
     async def require(self, *packages: str) -> None:
         """Make these bundled packages importable."""
 
+    def require_now(self, *packages: str) -> None:
+        """`require` for a caller that cannot wait. It blocks the thread while they load."""
+
     async def open_database(self, name: str) -> Database:
         """Raises `StorageError` where records cannot be kept."""
 

@@ -1,5 +1,5 @@
 """Typed Python functions as tools, and the loop that lets a model call them."""
 
-from .toolbox import Toolbox, ToolLoopError
+from .toolbox import Toolbox, ToolLoopError, prepare
 
-__all__ = ["ToolLoopError", "Toolbox"]
+__all__ = ["ToolLoopError", "Toolbox", "prepare"]

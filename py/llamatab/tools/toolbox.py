@@ -4,28 +4,30 @@ from __future__ import annotations
 
 import inspect
 import json
-import re
-import typing
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, is_dataclass
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ..conversation.prompt import readable_call
+from ..environment import here
 from ..errors import LlamatabError, OptionError
-from ..formats import nesting
 from ..formats.unicode import whole_characters
 from ..options import check_request
-from .schema import Shape, object_shape
 
 if TYPE_CHECKING:
+    from ..formats.schema import Shape
     from ..model import Model
     from ..types import RequestOptions
 
 Json = dict[str, Any]
 
-_SECTION = re.compile(r"(?m)^(?:Args|Arguments|Parameters|Returns|Raises):?$|^:(?:param|return)")
-_PARAMETER = re.compile(r"(?m)^(?::param +|[ \t]+)(\w+)(?: \(.*?\))?: +(.+)$")
+_PACKAGES = ("pydantic", "docstring-parser")
+
+
+async def prepare() -> None:
+    """Load the packages that a `Toolbox` needs. Otherwise the first one blocks while they load."""
+    await here().require(*_PACKAGES)
 
 
 class ToolLoopError(LlamatabError):
@@ -47,16 +49,17 @@ class Toolbox:
     """
 
     def __init__(self, functions: Iterable[Callable[..., Any]]) -> None:
+        here().require_now(*_PACKAGES)
+        from .describe import describe
+
         self._tools: dict[str, tuple[Callable[..., Any], Shape]] = {}
         definitions = []
         for function in functions:
             if not inspect.isroutine(function):
                 raise OptionError(f"A tool must be a function or a method, not {function!r:.60}.")
-            description, notes = _read_docstring(function)
-            parameters = _parameters(function, notes)
-            self._tools[function.__name__] = function, parameters
-            tool = {"name": function.__name__, "description": description}
-            definitions.append({"function": {**tool, "parameters": parameters.schema}})
+            definition, shape = describe(function)
+            self._tools[function.__name__] = function, shape
+            definitions.append(definition)
         self.definitions: list[Json] = check_request({"tools": definitions}).get("tools", [])
         """What to pass as `tools`."""
 
@@ -67,7 +70,7 @@ class Toolbox:
         try:
             exec(compile(source, filename, "exec", dont_inherit=True), scope)
         except (Exception, SystemExit) as error:
-            raise OptionError(f"The tools' code failed: {_describe(error)}") from error
+            raise OptionError(f"The tools' code failed: {_in_words(error)}") from error
         return cls(
             value
             for name, value in scope.items()
@@ -94,7 +97,7 @@ class Toolbox:
         try:
             content = _as_text(await self._invoke(name, tool_call["function"].get("arguments")))
         except (Exception, SystemExit) as error:
-            content = f"Error: {_describe(error)}"
+            content = f"Error: {_in_words(error)}"
         content = whole_characters(content)
         return {"role": "tool", "tool_call_id": tool_call["id"], "name": name, "content": content}
 
@@ -161,31 +164,8 @@ class Toolbox:
         if name not in self._tools:
             raise LookupError(f"there is no tool {name!r}; use one of: {', '.join(self._tools)}")
         function, parameters = self._tools[name]
-        result = function(**parameters.read(nesting.loads(arguments or "{}"), "the arguments"))
+        result = function(**parameters.read(arguments or "{}"))
         return await result if inspect.isawaitable(result) else result
-
-
-def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
-    """The description, and each parameter's line in a Google or Sphinx style docstring."""
-    text = inspect.getdoc(function) or ""
-    description = _SECTION.split(text, maxsplit=1)[0]
-    return " ".join(description.split()), dict(_PARAMETER.findall(text, len(description)))
-
-
-def _parameters(function: Callable[..., Any], notes: Mapping[str, str]) -> Shape:
-    name = function.__name__
-    try:
-        hints = typing.get_type_hints(function, include_extras=True)
-        parameters = inspect.signature(function).parameters
-    except (NameError, TypeError, ValueError) as error:
-        raise OptionError(f"The signature of {name} cannot be read: {error}.") from error
-    for parameter in parameters.values():
-        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-            raise OptionError(f"A tool is called by keyword, so {name} cannot take {parameter}.")
-        if parameter.name not in hints:
-            raise OptionError(f"Give {name}'s parameter a type, as in `{parameter.name}: str`.")
-    required = [key for key, each in parameters.items() if each.default is each.empty]
-    return object_shape({key: hints[key] for key in parameters}, required, notes, (function,))
 
 
 def _as_text(result: Any) -> str:
@@ -197,8 +177,10 @@ def _as_text(result: Any) -> str:
 def _plain(value: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         return asdict(value)
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
     return value.value if isinstance(value, Enum) else str(value)
 
 
-def _describe(error: BaseException) -> str:
+def _in_words(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
