@@ -240,7 +240,7 @@ def test_limits_are_above_a_real_export_and_are_stated(monkeypatch):
     chats, (problem,) = read(HELLO % ("x" * 2000) + "\n" + HELLO % "a")
     assert ([chat.title for chat in chats], "longer than 500" in problem) == (["a"], True)
     monkeypatch.setattr(detect, "MAX_JSON_BYTES", 2_000_000)
-    with pytest.raises(FormatError, match="3 MB of JSON, and the limit is 2 MB"):
+    with pytest.raises(FormatError, match=r"3\.0 MB of JSON, and the limit is 2\.0 MB"):
         read_export(zipped(**{"a.json": " " * 3_000_000}))
     with pytest.raises(OptionError, match="bytes"):
         read_export("chats.json")

@@ -9,6 +9,7 @@ from ...conversation import Conversation
 from ...conversation.message import Json
 from ...errors import FormatError
 from ...formats.scanner import Record, Report, Scanner
+from ...formats.sizes import format_size
 from . import archives, chatgpt, linear, llamacpp, native
 from .draft import Draft
 from .native import Setting
@@ -60,8 +61,8 @@ def _read_zip(file: IO[bytes], report: Report, advance: Advance) -> Iterator[Ite
 def _check_size(size: int) -> None:
     if size > MAX_JSON_BYTES:
         raise FormatError(
-            f"This file holds {size / 1e6:,.0f} MB of JSON, and the limit is "
-            f"{MAX_JSON_BYTES / 1e6:,.0f} MB. Split it, and import the parts."
+            f"This file holds {format_size(size)} of JSON, and the limit is "
+            f"{format_size(MAX_JSON_BYTES)}. Split it, and import the parts."
         )
 
 
