@@ -13,7 +13,7 @@ def test_a_failed_assertion_fails_here(selenium):
 def test_importing_the_library_leaves_heavy_packages_for_later(selenium):
     loaded = selenium.run("import sys, llamatab, app.main; list(sys.modules)")
     assert "app.main" in loaded
-    assert not {"numpy", "markdown_it", "pygments", "pypdf", "micropip"} & set(loaded)
+    assert not {"numpy", "markdown_it", "pygments", "pypdf", "micropip", "pydantic"} & set(loaded)
 
 
 def test_every_module_imports_from_bytecode_and_keeps_its_source(selenium):
@@ -22,6 +22,7 @@ def test_every_module_imports_from_bytecode_and_keeps_its_source(selenium):
         from llamatab.browser.assets import require
 
         await require("numpy", "markdown-it-py", "pygments", "charset-normalizer", "pypdf")
+        await require("pydantic", "docstring-parser")
         modules = [
             importlib.import_module(name[:-3].removesuffix("/__init__").replace("/", "."))
             for name in zipfile.ZipFile("/llamatab.zip").namelist()

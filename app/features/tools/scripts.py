@@ -32,6 +32,7 @@ class Shelf(Scripts):
 async def load(name: str, source: str) -> Toolbox:
     """Run a script, and describe its public functions."""
     await interpreter.prepare(source)
+    await llamatab.tools.prepare()
     toolbox = llamatab.Toolbox.from_source(source, f"<tool {name}>")
     if not toolbox.definitions:
         raise OptionError(f"The script {name} defines no function. Add one with `def`.")
