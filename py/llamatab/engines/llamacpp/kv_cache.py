@@ -27,7 +27,7 @@ TOTAL_SIZE = 1 << 30
 _PREFIX = "kv-"
 _MAGIC, _VERSION = b"LTKV", 1
 _HEADER = struct.Struct("<4sI32sI")
-_NO_EFFECT_ON_STATE = ("n_threads", "n_ctx", "n_batch", "n_ubatch", "warmup")
+_NO_EFFECT_ON_STATE = ("n_threads", "n_ctx", "n_batch", "n_ubatch", "warmup", "n_ctx_checkpoints")
 
 _writes: set[asyncio.Future[None]] = set()
 
