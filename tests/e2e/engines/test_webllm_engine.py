@@ -193,3 +193,26 @@ def test_damaged_files_are_named_and_a_retry_needs_no_clearing(harness, copy):
     fails("StorageError", "could not be downloaded")
     (folder / "params_shard_0.bin").write_bytes(b"\xff" * (1024 * 64 * 4))  # NaN throughout
     harness.call(meet_nan_then_delete, timeout=120, source=source)
+
+
+async def think_then_answer(source):
+    async with await llamatab.load(source) as model:
+
+        async def parts(text, **options):
+            messages = [{"role": "user", "content": "Name a sea"}]
+            grammar = f'root ::= "{text}"'
+            reply = await model.create_chat_completion(messages, grammar=grammar, **options)
+            message = reply["choices"][0]["message"]
+            return message.get("reasoning_content"), message["content"]
+
+        assert await parts("Hm</think> Red") == ("Hm", "Red")
+        assert await parts("Red", reasoning=False) == (None, "Red")
+    await webllm.delete(source)
+
+
+def test_a_thought_that_the_template_opens_is_told_from_the_answer(harness, copy):
+    folder, source = copy
+    config = json.loads((folder / "mlc-chat-config.json").read_text())
+    config["conv_template"]["roles"]["assistant"] += "\n<think>"
+    (folder / "mlc-chat-config.json").write_text(json.dumps(config))
+    harness.call(think_then_answer, timeout=90, source=source)
