@@ -88,6 +88,8 @@ async def test_a_picture_never_leaves_a_chat_with_a_blind_model_stuck():
     chat, seeing, blind = Conversation(), ScriptedModel(), ScriptedModel()
     blind.capabilities = SimpleNamespace(images=False, audio=False)
     await text_of(chat.send(seeing, "Look", attachments=[PICTURE]))
+    with pytest.raises(UnsupportedError):
+        await text_of(chat.regenerate(blind))
     with pytest.raises(UnsupportedError, match=r"cannot read image files, such as cat\.png"):
         await text_of(chat.send(blind, "Again", attachments=[PICTURE]))
     assert chat.path[-1].status == "refused"

@@ -240,7 +240,11 @@ class Conversation(Tree):
         return fitted
 
     def _set_question(self, last: str | None, status: Status) -> None:
-        if last and last in self and self[last].role == "user" and self[last].status != status:
+        if not (last and last in self and self[last].role == "user"):
+            return
+        # A question that has an answer stays in later prompts, whatever another model makes of it.
+        answered = any(not self[child].empty for child in self._children.get(last, ()))
+        if self[last].status != status and not (answered and status == "refused"):
             self.update(last, status=status)
 
     async def _generate(
