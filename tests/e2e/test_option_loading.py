@@ -221,12 +221,33 @@ async def test_image_limits_set_how_many_tokens_a_picture_takes(files, pictures)
             assert (await prompt_tokens(model) - natural) * sign > 40
 
 
+def samples(pitch):
+    return [int(20_000 * math.sin(step * pitch)) for step in range(16_000)]
+
+
 def tone(pitch):
     with wave.open(file := io.BytesIO(), "wb") as sound:
         sound.setparams((1, 2, 16_000, 0, "NONE", ""))
-        samples = [int(20_000 * math.sin(step * pitch)) for step in range(16_000)]
-        sound.writeframes(struct.pack("<16000h", *samples))
+        sound.writeframes(struct.pack("<16000h", *samples(pitch)))
     return asking_about("audio", file.getvalue())
+
+
+def with_crc(data, polynomial, bits):
+    crc = 0
+    for byte in data:
+        crc ^= byte << bits - 8
+        for _ in range(8):
+            crc = (crc << 1) ^ (polynomial | 1 << bits) * (crc >> bits - 1)
+    return data + crc.to_bytes(bits // 8)
+
+
+def flac_tone(pitch):
+    """The same second of sound as FLAC, in one frame that is not compressed."""
+    layout = 16_000 << 44 | 15 << 36 | 16_000  # rate, one channel, 16 bits, length
+    info = b"fLaC\x80\0\0\x22" + struct.pack(">2H6xQ16x", 16_000, 16_000, layout)
+    header = with_crc(b"\xff\xf8\x70\x08\0" + struct.pack(">H", 15_999), 0x07, 8)
+    frame = with_crc(header + b"\x02" + struct.pack(">16000h", *samples(pitch)), 0x8005, 16)
+    return asking_about("audio", info + frame)
 
 
 @in_browser
@@ -235,6 +256,7 @@ async def test_sound_reaches_the_model_through_its_projector(files):
         assert model.capabilities.audio and not model.capabilities.images
         low, high = await logits_after(model, tone(0.1)), await logits_after(model, tone(1))
         assert distance(low, high) > 0.01
+        assert distance(low, await logits_after(model, flac_tone(0.1))) < 0.001
 
 
 @in_browser
