@@ -8,9 +8,8 @@ import time
 from collections.abc import Callable
 
 from llamatab.conversation import Attachment
-from llamatab.engines.protocol import Capabilities
 from llamatab.environment import here
-from llamatab.errors import FormatError, UnsupportedError
+from llamatab.errors import FormatError
 from llamatab.formats.text import PACKAGE, decode
 from llamatab.formats.unicode import whole_characters
 
@@ -34,17 +33,12 @@ _MEDIA = {
 
 
 async def attachment(
-    name: str,
-    data: bytes,
-    capabilities: Capabilities | None = None,
-    *,
-    on_progress: OnProgress | None = None,
+    name: str, data: bytes, *, on_progress: OnProgress | None = None
 ) -> Attachment:
-    """With a model's `capabilities`, refuses images and sounds that it cannot take."""
     check_size(name, len(data))
     for media_type, signature in _MEDIA.items():
         if re.match(signature, data, re.DOTALL):
-            return _media(name, media_type, data, capabilities)
+            return _media(name, media_type, data)
     if re.match(rb"(\xef\xbb\xbf)?\s*%PDF-", data):
         media_type, text = "application/pdf", await _pdf_text(name, data, on_progress)
     elif b"\0" in data and not data.startswith((b"\xff\xfe", b"\xfe\xff")):  # No UTF-16 either.
@@ -71,18 +65,13 @@ def check_size(name: str, size: int) -> None:
         )
 
 
-def _media(
-    name: str, media_type: str, data: bytes, capabilities: Capabilities | None
-) -> Attachment:
-    image = media_type.startswith("image/")
-    if capabilities and not (capabilities.images if image else capabilities.audio):
-        raise UnsupportedError(
-            f"{name} is {'an image' if image else 'a sound'}, which this model cannot take. "
-            "Choose a model that has a projector (mmproj) for it."
-        )
+def _media(name: str, media_type: str, data: bytes) -> Attachment:
     encoded = binascii.b2a_base64(data, newline=False).decode()
     return Attachment(
-        kind="image" if image else "audio", name=name, media_type=media_type, data=encoded
+        kind="image" if media_type.startswith("image/") else "audio",
+        name=name,
+        media_type=media_type,
+        data=encoded,
     )
 
 

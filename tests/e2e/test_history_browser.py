@@ -89,13 +89,13 @@ async def test_renderers_load_on_first_need_and_survive_deep_nesting():
 
     text = "**a** $x^2$\n```py\npass\n```"
     await render.prepare(text)
-    assert all(mark in render.markdown(text) for mark in ("<strong>", "<msup>", 'class="k"'))
+    assert all(mark in render.markdown(text) for mark in ("<strong>", "<tex-formula", 'class="k"'))
     for deep in (
         ">" * 2000,
         "[" * 500,
         "*a " * 500 + "b* " * 500,
-        "$" + "{" * 1500 + "}" * 1500 + "$",
-        "$" + "\\sqrt" * 700 + " x$",
+        "- " * 2000,
+        "$" + "\\|(a)" * 1000 + "$",
     ):
         assert render.markdown(deep)
 

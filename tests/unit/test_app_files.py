@@ -8,8 +8,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from app.core import files
-from llamatab.engines.protocol import Capabilities
-from llamatab.errors import FormatError, UnsupportedError
+from llamatab.errors import FormatError
 from llamatab.formats.text import decode
 
 
@@ -63,6 +62,12 @@ async def test_text_files_attach_however_they_were_saved(encoding, texts):
         assert (attached.kind, attached.data) == ("text", text)
 
 
+@pytest.mark.parametrize("encoding", ["latin-1", "koi8-r", "cp1250", "utf-8"])
+def test_a_file_that_names_its_encoding_is_read_in_it(encoding):
+    text = f"# coding: {encoding}\n# " + b"\xf1\xe8".decode(encoding, "replace")
+    assert decode(text.encode(encoding), "a.py") == text
+
+
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")))
 def test_valid_utf_8_is_never_taken_for_another_encoding(text):
@@ -96,14 +101,11 @@ async def test_a_pdf_attaches_as_its_text():
     assert (await files.attachment("a.bin", pdf("Hello PDF"))).data == "Hello PDF"
 
 
-async def test_images_and_sounds_attach_only_where_the_model_takes_them():
-    sees = Capabilities(options=frozenset(), images=True)
-    image = await files.attachment("a.jpg", b"\x89PNG\r\n", sees)
+async def test_images_and_sounds_are_told_by_their_content():
+    image = await files.attachment("a.jpg", b"\x89PNG\r\n")
     assert image.to_part()["image_url"]["url"] == "data:image/png;base64,iVBORw0K"
     sound = b"RIFF\0\0\0\0WAVE"
     assert (await files.attachment("a", sound)).to_part()["input_audio"]["format"] == "wav"
-    with pytest.raises(UnsupportedError, match="a sound"):
-        await files.attachment("a", sound, sees)
 
 
 @pytest.mark.parametrize(

@@ -166,6 +166,11 @@ async def test_search_wants_all_words_in_any_order_and_reads_attachments(tab, wo
     assert found == ([] if snippet is None else [(snippet, chat.path[0].id if snippet else None)])
 
 
+async def test_search_opens_at_the_message_where_the_words_stand_together(tab):
+    chat = await stored_chat(tab, *(f"Line\n{number} ends" for number in (15, 51, 5, 25, 55)))
+    assert (await tab.search("line 5 ends"))[0].message_id == chat.path[2].id
+
+
 async def test_a_chat_stored_with_half_an_emoji_can_be_continued(tab):
     chat = tab.new("s \ud83d")
     chat.add("user", "a \ud83d 😀", attachments=[Attachment(kind="text", data="\ude00")])

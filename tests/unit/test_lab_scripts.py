@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from app.features.lab import editing, exploring, running, templates, token_view
+from app.features.lab import exploring, running, templates, token_view
 from app.features.lab.shelf import Shelf
-from llamatab.errors import FormatError, ProcessorError
+from llamatab.errors import ProcessorError
 from llamatab.processors import Candidate, Chain, Step, Trace
 from llamatab.vocab import Vocab
 
@@ -77,17 +77,6 @@ async def test_a_script_that_cannot_start_says_why_and_where(
 async def test_code_that_is_not_allowed_is_not_even_compiled(load):
     with pytest.raises(ProcessorError, match="has not run"):
         await load("not Python", approved=False)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_files_from_any_editor_are_read(encoding):
-    assert editing.decode("a.py", "x = 'é'\r\n".encode(encoding)) == "x = 'é'\n"
-
-
-@pytest.mark.parametrize("data", [b"", b"\x89PNG\r\n", b"x = '\xe9'", b"PK\3\4\0\0"])
-def test_other_files_are_refused_by_name(data):
-    with pytest.raises(FormatError, match=r"a\.py"):
-        editing.decode("a.py", data)
 
 
 def test_the_first_trace_format_still_opens():

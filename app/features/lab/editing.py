@@ -1,6 +1,5 @@
 """What the controls of the Processors panel do."""
 
-import codecs
 from dataclasses import dataclass, field
 
 from llamatab import history
@@ -10,6 +9,7 @@ from llamatab.errors import FormatError, ProcessorError
 from ...chat import turns
 from ...chat.view import redraw_all
 from ...core import chats, models
+from ...core.files import text_of
 from ...core.session import Session
 from ...ui.actions import Event
 from ...ui.page import read_file
@@ -84,28 +84,13 @@ async def create(session: Session, event: Event) -> None:
 async def import_files(session: Session, event: Event) -> None:
     for file in event.files:
         _check_size(file.name, file.size)
-        source = decode(file.name, await read_file(file))
+        source = await text_of(file.name, await read_file(file))
         open_script(
             session,
             await session.state(Shelf).add(
                 session, file.name.removesuffix(".py"), source, approved=False
             ),
         )
-
-
-def decode(name: str, data: bytes) -> str:
-    """Python source as Python reads it, or as Windows PowerShell writes it."""
-    from importlib.util import decode_source
-
-    try:
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            data = data.decode("utf-16").encode()
-        source = decode_source(data)
-    except (SyntaxError, UnicodeError, LookupError):
-        source = "\0"
-    if "\0" in source or not source.strip():
-        raise FormatError(f"{name} holds no Python source. Choose a .py file saved as UTF-8.")
-    return source
 
 
 def _check_size(name: str, size: int) -> None:

@@ -6,19 +6,20 @@ stands for n elements that the page already has in their final form.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..html import Html, h, join
 from .text import needs_parser, paragraphs, prepare
 
 if TYPE_CHECKING:
+    from ..page import Page
     from .stream import Stream
 
 
 class Live:
     """Keeps an element of the page showing a text that grows. A new element needs a new `Live`."""
 
-    def __init__(self, page: Any, element_id: str) -> None:
+    def __init__(self, page: Page, element_id: str) -> None:
         self._page = page
         self._element_id = element_id
         self._preparing = False

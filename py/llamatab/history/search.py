@@ -56,7 +56,7 @@ def _consider(stored: str, terms: list[str], match: Match) -> None:
     folded = text.casefold()
     held = [term for term in terms if term in folded]
     match.terms.update(held)
-    together = " ".join(terms) in folded
+    together = len(held) == len(terms) and " ".join(terms) in " ".join(folded.split())
     if (rank := (len(held), together)) > match.rank:
         match.rank, match.message_id = rank, record["id"]
         match.snippet = _snippet(text, " ".join(terms) if together else max(held, key=len))
@@ -74,7 +74,7 @@ def _texts(record: Json) -> Iterator[str]:
 
 
 def _snippet(text: str, term: str) -> str:
-    hit = re.search(re.escape(term), text, re.IGNORECASE)
+    hit = re.search(r"\s+".join(map(re.escape, term.split())), text, re.IGNORECASE)
     start = max(hit.start() - _SNIPPET_MARGIN, 0) if hit else 0
     end = start + len(term) + 2 * _SNIPPET_MARGIN
     return "…" * (start > 0) + " ".join(text[start:end].split()) + "…" * (end < len(text))
