@@ -35,7 +35,7 @@ async def start(post: Post, tab: str, route: str, cores: int) -> "App":
     from llamatab.browser.assets import site_config
 
     interpreter.handle_interrupts()
-    site, history = await site_config(), await HoldingHistory.open()
+    site, history = await asyncio.gather(site_config(), HoldingHistory.open())
     app = App(Session(Page(post), history, site, tab=tab, cores=cores))
     interpreter.namespace.update(llamatab=llamatab, app_session=app.session)
     await app.open(route, features.load())
@@ -56,8 +56,8 @@ class App:
             actions.register(action)
         if session.history.notice:
             session.notify("history", Notice(session.history.notice))
-        session.theme = await records.read(session, *shell.THEME_RECORD, "system")
-        await chats.start(session)
+        theme = records.read(session, *shell.THEME_RECORD, "system")
+        session.theme, _ = await asyncio.gather(theme, chats.start(session))
         opening.watch_storage(session)
         try:
             await shell.follow_route(session, route)

@@ -1,5 +1,6 @@
 """The files that the composer holds. One that the model cannot take is refused before Send."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from llamatab.conversation import Attachment
 from llamatab.errors import LlamatabError
 
-from ..core import files, models
+from ..core import models
 from ..core.session import Session
 from ..ui.actions import call
 from ..ui.errors import explain
@@ -19,8 +20,8 @@ from ..ui.widgets import icon_button
 _SECONDS_BETWEEN_DRAWS = 0.2
 
 
-class _Reading(dict[str, str]):
-    """The files that are being read, by name, each with how far that has come."""
+class _Reading(dict["asyncio.Task[Any] | None", str]):
+    """By task, the file that it is reading and how far that has come."""
 
 
 def held(session: Session, scope: str | None = None) -> list[Attachment]:
@@ -70,19 +71,29 @@ async def add(session: Session, picked: list[Any]) -> None:
 
 
 async def _read(session: Session, file: Any) -> Attachment:
+    from ..core import files
+
     files.check_size(file.name, file.size)
     reading, redraw = session.state(_Reading), Throttle(session.page.refresh)
+    task = asyncio.current_task()
 
     def on_progress(done: int, pages: int) -> None:
-        reading[file.name] = f": page {done:,} of {pages:,}"
+        reading[task] = f"{file.name}: page {done:,} of {pages:,}"
         redraw.soon(_SECONDS_BETWEEN_DRAWS)
 
-    reading[file.name] = ""
+    reading[task] = file.name
     session.page.refresh()
     try:
         return await files.attachment(file.name, await read_file(file), on_progress=on_progress)
     finally:
-        reading.pop(file.name, None)
+        del reading[task]
+        session.page.refresh()
+
+
+def _stop_reading(session: Session) -> None:
+    for task in session.state(_Reading):
+        if task:
+            task.cancel()
 
 
 async def _obstacle(session: Session, file: Attachment) -> str | None:
@@ -93,7 +104,7 @@ async def _obstacle(session: Session, file: Attachment) -> str | None:
     chosen = models.choice(session)
     if not chosen or chosen.leaves_device or chosen.missing:
         return None
-    if chosen.needs_download or session.busy:
+    if session.busy or (chosen.needs_download and not session.loading):
         return None
     with suppress(LlamatabError):  # A model that does not load says so after Send.
         model = await models.for_chat(session)
@@ -129,7 +140,11 @@ def view(session: Session) -> Html:
     return join(
         [chip(file, call(_remove, index)) for index, file in enumerate(held(session))],
         [
-            h.span(f"Reading {name}{how_far}…", class_="chip reading", role="status")
-            for name, how_far in session.state(_Reading).items()
+            h.span(
+                h.span(f"Reading {words}…", class_="truncate muted", role="status"),
+                icon_button("close", "Stop reading", _stop_reading),
+                class_="chip",
+            )
+            for words in session.state(_Reading).values()
         ],
     )

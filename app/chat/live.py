@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from llamatab.formats.sizes import format_size
 
 from ..core import models
-from ..core.session import Loading, Session
+from ..core.session import Choice, Loading, Session
 from ..core.turn import Turn
 from ..ui import markdown, widgets
 from ..ui.html import Html, h
@@ -123,7 +123,9 @@ def _status(turn: Turn) -> Html:
 
 
 def loading_view(loading: Loading) -> Html:
-    progress = loading.progress
+    progress, chosen = loading.progress, Choice(loading.source)
+    if chosen.leaves_device:
+        return _meter(f"Connecting to {chosen.label}…", "", None)
     label = f"{_STAGES.get(progress.stage if progress else '', 'Loading')} {loading.source}"
     if progress and progress.stage != "load" and progress.total:
         amount = f"{format_size(progress.done)} of {format_size(progress.total)}"

@@ -30,7 +30,7 @@ def _unsaved(session: Session) -> Child:
         return None
     export = places.link(session, "data", "Export") if session.screen != "data" else None
     return notice(
-        f"{failure} This tab holds your work and saves it once it can. Export it before you leave.",
+        f"{failure} This tab holds your work until it can be saved.",
         export and button(*export),
         tone="error",
     )

@@ -7,7 +7,7 @@ from llamatab.conversation import Message
 
 from ..core.session import Session
 from ..ui.html import Html, h
-from . import editing, live, message, turns, view
+from . import live, turns, view
 from .view import Drawn, Standing, View
 
 _LATER_BATCH = 5
@@ -62,6 +62,8 @@ def _reach_further(session: Session, shown: View) -> None:
 
 
 def _markup(session: Session, shown: View, each: Message, *, last: bool) -> Html:
+    from . import editing, message  # An empty chat starts sooner without them.
+
     if editing.is_open(session, each.id):
         return message.frame(each, editing.form(session, each))
     chat = session.conversation

@@ -125,7 +125,9 @@ async def _run(
     except KeyboardInterrupt:
         pass  # Stop, arriving in the user's own code.
     except Exception as error:
-        session.failures[chat.id] = explain(error)
+        session.failures[chat.id] = failure = explain(error)
+        if turn.message and turn.message.id in chat and turn.message.status == "error":
+            chat.annotate(turn.message.id, error=failure)  # It is shown again after a reload.
         for feature in features(session):
             feature.after_failure(session, error)
     finally:

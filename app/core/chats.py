@@ -1,5 +1,6 @@
 """Saving chats, finding them, and keeping their list."""
 
+import asyncio
 from typing import Any
 
 from llamatab.conversation import Conversation
@@ -20,11 +21,11 @@ class _Listing:
 async def start(session: Session) -> None:
     """Read the list, and begin with a chat that has no messages."""
     session.conversation = session.blank = blank = _new_chat(session)
-    kept: dict[str, Any] = await records.read(session, *_BLANK, {})
+    reading = records.read(session, *_BLANK, dict[str, Any]())
+    kept, _ = await asyncio.gather(reading, read_list(session))
     match kept:
         case {"system": str(system), "settings": dict(settings)}:
             blank.system, blank.settings = system, settings
-    await read_list(session)
 
 
 def _new_chat(session: Session) -> Conversation:

@@ -35,11 +35,16 @@ class Drafts:
         self._found: dict[str, dict[Address, object]] = {}
         """By key, what other tabs have left. The first of each is the one on show."""
         self._changed: set[str] = set()
+        self._taken: dict[Address, object] = {}
+        """What this tab took over. It is not shown again, even if the other tab keeps it."""
         history.subscribe(self._defend)
 
     async def read(self) -> None:
         """Take in what is stored. Call it before showing a field, and not while one is shown."""
-        self._found = await self._read()
+        self._found = {
+            key: {at: value for at, value in found.items() if self._taken.get(at) != value}
+            for key, found in (await self._read()).items()
+        }
 
     async def _read(self) -> dict[str, dict[Address, object]]:
         found: dict[str, dict[Address, object]] = {}
@@ -68,6 +73,7 @@ class Drafts:
         if value is None and key not in self._own and not taken_over:
             return
         self._changed.add(key)
+        self._taken.update([taken_over] if taken_over else [])
         if value is None:
             self._own.pop(key, None)
         else:
@@ -76,7 +82,7 @@ class Drafts:
 
     def move(self, scope: str, to: str) -> None:
         """Give the drafts at and under the key `scope` another beginning."""
-        for key in _under(scope, self._own | self._found):
+        for key in filter(self.__contains__, _under(scope, self._own | self._found)):
             self.set(to + key.removeprefix(scope), self.get(key, object()))
             self.set(key, None)
 

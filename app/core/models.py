@@ -244,7 +244,7 @@ async def _options(session: Session, source: str) -> dict[str, Any]:
 
 async def _remember_options(session: Session, source: str, options: dict[str, Any]) -> None:
     if "api_key" in options:
-        await session.history.keep_record(PRIVATE, source, options.pop("api_key") or None)
+        await session.history.keep_record(PRIVATE, source, options.pop("api_key"))
     if options:
         record: dict[str, Any] = await records.read(session, "model", source, {})
         kept = _without_none(records.table(record, "load") | options)

@@ -149,7 +149,9 @@ class ChatPage:
 
     def overflowing(self) -> list[str]:
         """The parts of the frame that could be scrolled sideways."""
-        return self.page.locator("#app, #main, #scroller, #screen, .panel-body").evaluate_all(
+        return self.page.locator(
+            "#app, #main, #notices, #scroller, #screen, .panel-body"
+        ).evaluate_all(
             """(parts) => parts.filter((part) => part.scrollWidth > part.clientWidth)
                                .map((part) => `${part.id} is too wide`)"""
         )
@@ -169,12 +171,12 @@ class ChatPage:
 
 RESET = """
 import asyncio
-from app.core.drafts import Drafts
 turns.stop(session)
 while session.busy:
     await asyncio.sleep(0.01)
+for key in list(session.drafts._own):
+    session.drafts.set(key, None)
 await session.history.clear()
-session.drafts = Drafts(session.history, "tests", session.page)
 await chats.start(session)
 await opening.show(session, None)
 await models.refresh_choices(session)

@@ -10,8 +10,10 @@ import pytest
 
 from app import features
 from app.chat import live
-from app.core import chats, models
+from app.core import chats, files, models
+from app.features.engines import server
 from app.ui import toasts
+from app.ui.actions import encode
 from llamatab import history
 from llamatab.history import holding
 from tests.support.app_tab import SERVER
@@ -113,6 +115,15 @@ async def test_a_server_that_another_tab_forgot_gets_nothing_more(tab):
     await tab.send("two")
     assert answered_by(tab) == [SERVER]
     assert "not connected" in tab.text("pending")
+
+
+async def test_connecting_again_uses_the_saved_key(tab):
+    for key in ("secret", ""):
+        await models.unload(tab.session)
+        form = {"address": "http://llamas.test/", "api_key": key, "remote_model": ""}
+        tab.fire("submit", encode(server._connect), form=form)
+        await tab.device.settle()
+    assert tab.device.loads == [(SERVER, {"api_key": "secret"})] * 2
 
 
 async def test_loading_a_model_for_other_work_changes_no_chat(tab):
@@ -219,6 +230,15 @@ async def test_each_tab_keeps_its_own_draft(tab):
     assert (await tab.reload()).box == "theirs"
 
 
+async def test_a_draft_that_was_sent_does_not_return_from_another_tab(tab):
+    tab.type("once")
+    await tab.device.settle()
+    other = await tab.device.open()
+    await other.send()
+    await other.new_chat()
+    assert (tab.box, other.box) == ("once", "")
+
+
 async def test_two_tabs_that_send_at_once_stay_on_their_branches(tab):
     await tab.send("shared")
     other = await tab.device.open(tab.route)
@@ -231,6 +251,21 @@ async def test_two_tabs_that_send_at_once_stay_on_their_branches(tab):
         ["shared", "right"],
     )
     assert not tab.text("pending") + other.text("pending")
+
+
+async def test_a_tab_answers_its_own_message_though_another_went_on_from_it(tab):
+    other = await tab.device.open()
+    await other.send("loads the model")
+    tab.device.loadable.clear()
+    tab.press_send("left")
+    await tab.device.pause()
+    await other.open_chat("left")
+    other.press_send("right")
+    await tab.device.pause()
+    tab.device.loadable.set()
+    await tab.device.settle()
+    assert tab.messages == ["left", "reply3 goes on and ends"]
+    assert other.messages == ["left", "right", "reply2 goes on and ends"]
 
 
 async def test_every_undo_lasts_its_time_and_restores_everything(tab):
@@ -290,6 +325,21 @@ async def test_a_file_that_the_model_cannot_take_is_refused_before_send(tab, nam
     assert tab.session.model is None
     await tab.attach(name, data)
     assert complaint in tab.text("toasts") and not tab.text("attachments")
+
+
+async def test_reading_a_file_shows_its_progress_holds_send_and_can_be_stopped(tab, monkeypatch):
+    async def slowly(name, data, on_progress):
+        on_progress(3, 90)
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(files, "attachment", slowly)
+    attaching = asyncio.ensure_future(tab.attach("a.pdf", b"%PDF-"))
+    await tab.device.pause()
+    assert "Reading a.pdf: page 3 of 90" in tab.text("attachments")
+    tab.press_send("Too early")
+    await tab.click("attachments", "Stop reading")
+    await attaching
+    assert (tab.text("attachments"), tab.messages, tab.box) == ("", [], "Too early")
 
 
 async def test_a_server_is_not_shown_a_file_before_send_and_edit_removes_it(tab):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...core import models, places
+from ...core import fields, models, places
 from ...core.session import Session
 from ...ui.actions import Event, call
 from ...ui.html import Html, h
@@ -12,9 +12,15 @@ _PREFIX = "server:"
 
 
 def form(session: Session) -> Html:
-    address = h.input(
-        type="url", name="address", required=True, placeholder="http://127.0.0.1:8080"
+    address = fields.line(
+        session,
+        "server/address",
+        type="url",
+        name="address",
+        required=True,
+        placeholder="http://127.0.0.1:8080",
     )
+    model = fields.line(session, "server/model", name="remote_model")
     known = [_row(session, choice.source) for choice in session.choices if choice.leaves_device]
     return section(
         "A server",
@@ -29,9 +35,10 @@ def form(session: Session) -> Html:
             field(
                 "API key",
                 h.input(type="password", name="api_key", autocomplete="off"),
-                "If the server needs one. It stays in this browser, and no export holds it.",
+                "If the server needs one. It stays in this browser, and no export holds it. "
+                "Leave it empty to use the key that you gave this server before.",
             ),
-            field("Model on the server", h.input(name="remote_model"), "By default, its first."),
+            field("Model on the server", model, "By default, its first."),
             h.div(button("Connect", disabled=session.loading is not None)),
             on_submit=_connect,
             class_="stack",
@@ -45,7 +52,7 @@ def _row(session: Session, source: str) -> Html:
     return h.li(
         h.div(address, class_="grow truncate"),
         badge("In use", "ok")
-        if session.source == source
+        if session.conversation.settings.get("model") == source
         else button("Use", call(_use, source), aria_label=f"Use {address}"),
         icon_button(
             "trash",
@@ -58,9 +65,12 @@ def _row(session: Session, source: str) -> Html:
 
 
 async def _connect(session: Session, event: Event) -> None:
-    given = {name: event.form[name].strip() or None for name in ("api_key", "remote_model")}
+    given = {"remote_model": event.form["remote_model"].strip() or None}
+    if key := event.form["api_key"].strip():
+        given["api_key"] = key
     source = _PREFIX + event.form["address"].strip().rstrip("/")
     await models.use(session, source, **given)
+    await session.drafts.erase("server")
     places.go(session, "chat")
 
 

@@ -164,7 +164,7 @@ def _explain(name: str) -> StorageError:
     if name == "QuotaExceededError":
         return StorageError(
             "The browser's storage is full, so this change was not saved. "
-            "Delete a model or some chats, then try again."
+            "Delete a model or some chats to make room."
         )
     if name == "InvalidStateError":
         return StorageError("The connection to the stored chats has closed. Reload the page.")

@@ -37,11 +37,8 @@ def test_a_server_is_connected_used_and_forgotten(app, on_cpu):  # noqa: F811
 
         screen = app.open_screen("device")
         screen.get_by_label("Server address").fill(process.url)
-        app.python("session.page.toasts.dismiss_errors()")
-        expect(app.toasts).to_be_empty()
-        app.button("Connect").click()  # A blank key means none, and not the one from before.
-        expect(app.toasts).to_contain_text("needs an API key")
-        app.button(f"Use {process.url}").click()
+        app.python("await models.unload(session)")
+        app.button("Connect").click()  # A blank key means the one from before.
         expect(app.page.get_by_text("What you write here leaves this device")).to_be_visible()
 
     app.open_screen("data")
