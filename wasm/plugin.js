@@ -63,12 +63,20 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
   /**
    * @param {string} alias
    * @param {any} call A function, or a WebAssembly.Suspending.
+   * @param {boolean} atOnce
+   * @returns {(on: boolean) => void} Switches between `call` and the stock function.
    */
-  function replace(alias, call) {
+  function replace(alias, call, atOnce = true) {
     const { slot, adapter } = hooks[alias];
     const module = new WebAssembly.Module(fromBase64(adapter));
     const instance = new WebAssembly.Instance(module, { hook: { call } });
-    stock.table.set(word(slot), instance.exports.call);
+    let isOn = false;
+    const use = (/** @type {boolean} */ on) => {
+      if (on !== isOn) stock.table.set(word(slot), on ? instance.exports.call : stock[alias]);
+      isOn = on;
+    };
+    use(atOnce);
+    return use;
   }
 
   /**

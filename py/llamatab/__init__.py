@@ -18,7 +18,7 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
-    from . import history, options, processors, store, tools, types
+    from . import decoding, history, options, processors, store, tools, types
     from .conversation import Conversation
     from .engines.device import adapter as gpu_adapter
     from .engines.llamacpp.kv_cache import drop_kv_cache
@@ -44,6 +44,7 @@ __all__ = [
     "Stream",
     "Toolbox",
     "UnsupportedError",
+    "decoding",
     "drop_kv_cache",
     "gpu_adapter",
     "history",

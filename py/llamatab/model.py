@@ -6,17 +6,20 @@ import binascii
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack, cast, overload
 
+from . import scoring
 from .engines import open_engine
 from .engines.protocol import Capabilities, Delta, Device, Engine, Finish, Json, Request
 from .errors import OptionError
+from .exact_tokens import exact_tokens
 from .options import check_load, check_messages, check_request
 from .options.kinds import BadValueError, Number, plain_text
 from .options.option import Option
 from .processors import registry
 from .replies import join_chunks
-from .runner import Runner, check_texts, require_numpy, with_next_seed
+from .runner import Choice, Runner, check_texts, require_numpy, with_next_seed
 from .stats import Stats
 from .stream import Stream
 
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from .options.keywords import LoadOptions, RequestOptions
     from .processors import Trace
     from .progress import OnProgress
+    from .sequence import TokenSequence
     from .store.info import ModelInfo
     from .vocab import Vocab
 
@@ -40,11 +44,16 @@ if TYPE_CHECKING:
 
 Prompt = str | Sequence[int]
 Messages = Sequence[Mapping[str, Any]]
+Context = Prompt | Messages
 
 _CHUNK_DELAY = Option("max_chunk_delay", Number(0, 5), "Chunk delay", "Seconds between bursts.")
 # These need a whole reply; a lone step has none.
 _NOT_FOR_STEPS = frozenset(
     {"max_tokens", "stop", "n", "echo", "suffix", "grammar", "response_format", "logprobs"}
+)
+# The request options that change what a chat template writes.
+_TEMPLATE_OPTIONS = frozenset(
+    {"tools", "reasoning", "reasoning_effort", "chat_template_kwargs", "literal_text"}
 )
 
 
@@ -63,7 +72,7 @@ async def load(
 
 
 class Model:
-    """Requests queue and run one at a time. Replies are plain dicts in OpenAI's shapes."""
+    """Requests start in order, and share batches where they can. Replies are OpenAI's dicts."""
 
     def __init__(self, engine: Engine, defaults: Mapping[str, Any] | None = None) -> None:
         self._engine = engine
@@ -120,15 +129,23 @@ class Model:
         return self._engine.vocab
 
     async def tokenize(
-        self, text: str | bytes, add_bos: bool = False, special: bool = True
+        self, text: str | bytes, add_bos: bool = False, special: bool = True, *, exact: bool = False
     ) -> list[int]:
-        """With `special`, text such as "<|im_end|>" becomes that control token."""
+        """With `special`, text such as "<|im_end|>" becomes that control token.
+
+        A SentencePiece tokenizer puts a space before the text. With `exact` it does not, so the
+        tokens fit in the middle of a text, and `detokenize` gives back just what was given.
+        """
         self._runner.require("tokens")
         try:
             text = (text.encode() if isinstance(text, str) else bytes(memoryview(text))).decode()
         except (TypeError, UnicodeError):
             raise OptionError(f"tokenize takes valid Unicode text, not {text!r:.60}.") from None
-        return await self._engine.tokenize(text, add_bos=bool(add_bos), special=bool(special))
+        tokenize = partial(self._engine.tokenize, special=bool(special))
+        if not exact:
+            return await tokenize(text, add_bos=bool(add_bos))
+        start = (await tokenize("", add_bos=True))[:1] if add_bos else []
+        return start + await exact_tokens(text, partial(tokenize, add_bos=False), self.vocab)
 
     def detokenize(self, tokens: Iterable[int], special: bool = True) -> str:
         return self.vocab.decode(tokens, special=special)
@@ -136,8 +153,58 @@ class Model:
     async def count_tokens(self, messages: Messages, **options: Any) -> int:
         """The length of the prompt that these messages and options make."""
         request = Request(messages=check_messages(messages), options=self._options(options, "chat"))
-        async with self._runner.turn():
+        with self._runner.while_open():
             return await self._engine.count_tokens(request)
+
+    async def sequence(self, prompt: Context, **options: Any) -> TokenSequence:
+        """Open a sequence that holds a text, token ids, or messages in the chat template.
+
+        Messages take the options that shape a prompt, such as `tools` and `reasoning`.
+        """
+        return await self._runner.sequence(await self._context_tokens(prompt, options))
+
+    async def score(
+        self, context: Context, continuations: str | Iterable[Prompt], **options: Any
+    ) -> scoring.ScoreList:
+        """How likely each text, or list of token ids, is to follow the context."""
+        async with await self.sequence(context, **options) as sequence:
+            if not isinstance(continuations, Iterable):
+                raise OptionError(f"score takes a list of texts, not {continuations!r:.60}.")
+            given = [continuations] if isinstance(continuations, str) else continuations
+            token_lists = [
+                await self.tokenize(each, exact=True)
+                if isinstance(each, str)
+                else self.vocab.check(each)
+                for each in given
+            ]
+            forks = (await self._runner.sequence_engine()).free_branches
+            return await scoring.score(sequence, token_lists, self.vocab, self.n_ctx, forks)
+
+    async def perplexity(self, text: Prompt) -> float:
+        """The exponential of the mean surprise of the text's tokens, from the second on."""
+        tokens = await self._context_tokens(text, {})
+        if len(tokens) < 2:
+            raise OptionError("Perplexity needs at least two tokens. Give a longer text.")
+        lead = int(tokens[:1] == (await self.tokenize("", add_bos=True))[:1])
+        async with await self._runner.sequence(tokens[:1]) as sequence:
+            return await scoring.perplexity(sequence, tokens, self.n_ctx, lead)
+
+    async def _context_tokens(self, context: Context, given: Mapping[str, Any]) -> list[int]:
+        self._runner.require("sequences")
+        is_chat = isinstance(context, list | tuple) and context and isinstance(context[0], Mapping)
+        if unfit := sorted(given.keys() - (_TEMPLATE_OPTIONS if is_chat else set())):
+            raise OptionError(
+                f"{', '.join(unfit)} cannot apply to a sequence. Messages take "
+                f"{', '.join(sorted(_TEMPLATE_OPTIONS))}, and other prompts take no options."
+            )
+        if not is_chat:
+            request = Request(prompt=self._check_prompt(cast("Prompt", context)))
+        else:
+            options = self._options(given, "chat")
+            options = {name: options[name] for name in options.keys() & _TEMPLATE_OPTIONS}
+            request = Request(messages=check_messages(context), options=options)
+            self._runner.check(request)
+        return await self._runner.prompt_tokens(request)
 
     @overload
     async def create_chat_completion(
@@ -214,6 +281,8 @@ class Model:
         on_progress: OnProgress | None = None,
         **given: Any,
     ) -> Any:
+        writes = not (given.get("echo") and given.get("max_tokens") == 0)
+        given = given if writes else given | {"max_tokens": None}
         options = self._options(given, "chat" if "messages" in inputs[0] else "completion")
         _check_callback(on_progress)
         delay = 0 if max_chunk_delay is None else _CHUNK_DELAY.check(max_chunk_delay)
@@ -221,33 +290,38 @@ class Model:
             raise OptionError(f"stream is True or False, not {stream!r:.60}.")
         count, echo = options.pop("n", 1), options.pop("echo", False)
         label = options.pop("model", self.name)
-        if echo and options.get("logprobs"):
-            raise OptionError("The engines give no logprobs for a prompt. Drop echo or logprobs.")
-        steering = {
-            "processors": registry.resolve(logits_processor, self) or None,
-            "stopping_criteria": stopping_criteria,
-            "trace": trace,
-            "prefix_tokens": prefix_tokens,
-        }
-        if steering := {name: value for name, value in steering.items() if value is not None}:
-            self._runner.require("processors")
-        requests = []
+        choices = []
         for each in inputs:
             request = Request(**each, options=options, cache_key=cache_key, max_delay=delay)
             self._runner.check(request)
-            shown = request.prompt if echo and request.prompt else ""
-            text = shown if isinstance(shown, str) else self.detokenize(shown)
-            requests += [(text, with_next_seed(request, index)) for index in range(count)]
-        chunks = self._runner.chunks(
-            label, requests, steering, on_progress, self._runner.cancellations
-        )
+            for index in range(count):
+                steering = self._steering(logits_processor, stopping_criteria, trace, prefix_tokens)
+                seeded = with_next_seed(request, index)
+                choices.append(Choice(request=seeded, steering=steering, echo=echo, writes=writes))
+        if choices[0].reads_prompt:
+            self._runner.require("sequences")
+        chunks = self._runner.chunks(label, choices, on_progress, self._runner.cancellations)
         if stream:
             return Stream(chunks)
         async with aclosing(chunks):
             return join_chunks([chunk async for chunk in chunks])
 
+    def _steering(
+        self, processors: object, criteria: object, trace: object, prefix: object
+    ) -> Json:
+        """A processor that is registered with a factory is made anew for each reply."""
+        steering = {
+            "processors": registry.resolve(processors, self) or None,
+            "stopping_criteria": criteria and registry.flatten(criteria, "stopping_criteria"),
+            "trace": trace,
+            "prefix_tokens": prefix,
+        }
+        if steering := {name: value for name, value in steering.items() if value is not None}:
+            self._runner.require("processors")
+        return steering
+
     def cancel(self) -> None:
-        """End the running reply, and those that wait, after the token or batch under way.
+        """End the running replies, and those that wait, after the token or batch under way.
 
         Each returns what it has so far. Cancelling a reply's task ends that one at once.
         """
@@ -273,7 +347,7 @@ class Model:
             await require_numpy()
             from .processors.driver import step_hook
 
-            hook = step_hook(processors)
+            hook = step_hook(processors, self.vocab)
             self._stepped |= {id(processor): processor for processor in processors}
         async with self._runner.turn():
             sequence = self._sequence + tokens

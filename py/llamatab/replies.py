@@ -12,7 +12,7 @@ from .stats import Stats
 
 
 class Chunker:
-    """Shapes the chunks of one request, whose choices run one after another."""
+    """Shapes the chunks of one request, whose choices come one after another."""
 
     def __init__(self, model: str, *, chat: bool, choices: int) -> None:
         self._chat = chat
@@ -60,11 +60,11 @@ class Chunker:
         }
 
     def _text_fields(self, delta: Delta) -> Json:
-        offsets, offset = [], self._offset
+        # Text can be held back for a stop string, and its tokens' entries are not.
+        offsets = []
         for entry in delta.logprobs:
-            offsets.append(offset)
-            offset += len(entry["token"])
-        self._offset += len(delta.content)
+            offsets.append(self._offset)
+            self._offset += len(entry["token"])
         logprobs = {
             "tokens": [entry["token"] for entry in delta.logprobs],
             "token_logprobs": [entry["logprob"] for entry in delta.logprobs],
@@ -74,7 +74,9 @@ class Chunker:
         return {"text": delta.content, "logprobs": logprobs if delta.logprobs else None}
 
 
-def _by_token(candidates: Sequence[Json]) -> dict[str, float]:
+def _by_token(candidates: Sequence[Json] | None) -> dict[str, float] | None:
+    if candidates is None:  # a prompt's first token
+        return None
     # Parts of characters share one text; the likeliest keeps it.
     by_token: dict[str, float] = {}
     for candidate in candidates:

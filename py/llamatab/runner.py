@@ -1,20 +1,26 @@
-"""Runs a model's requests one at a time, after checking them against what the engine can do."""
+"""Runs a model's requests, after checking them against what the engine can do."""
 
 from __future__ import annotations
 
-import asyncio
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
-from dataclasses import replace
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
-from .engines.protocol import Delta, Engine, Finish, Json, Request
+from . import scoring
+from .engines.protocol import Delta, Engine, Finish, Json, Request, SequenceEngine
 from .environment import here
 from .errors import EngineError, LlamatabError, OptionError, UnsupportedError
+from .processors import sharing
 from .progress import OnProgress, Progress
 from .replies import Chunker
+from .sequence import TokenSequence, check_length
 from .stats import Stats
+from .stream import Stream
+from .turns import Ticket, Turns
+
+Events = AsyncGenerator[Progress | Delta | Finish, None]
 
 _SEEDS = 2**32 - 1
 _MEDIA = {"image_url": "images", "input_audio": "audio"}
@@ -24,6 +30,10 @@ _REMEDIES = {
     "processors": (
         "run logit processors. They need a model that runs in the browser and, with the compat "
         "build, a cross-origin isolated page"
+    ),
+    "sequences": (
+        "give the logits that sequences, scores and a prompt's logprobs need. Use a language "
+        "model that runs in the browser"
     ),
     "images": "read images. Load a vision model with its projector (mmproj=)",
     "audio": "hear audio. Load an audio model with its projector (mmproj=)",
@@ -45,16 +55,40 @@ def with_next_seed(request: Request, step: int) -> Request:
     return replace(request, options={**request.options, "seed": seed})
 
 
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """One of the replies that a call asks for."""
+
+    request: Request
+    steering: Mapping[str, Any] = field(default_factory=dict)
+    """The keyword arguments of `processors.driver.steer`, if it is needed."""
+    echo: bool = False
+    writes: bool = True
+    """False if only the echo is wanted."""
+
+    @property
+    def reads_prompt(self) -> bool:
+        """Whether the echo needs the prompt's tokens."""
+        return self.echo and (bool(self.request.options.get("logprobs")) or not self.writes)
+
+    @property
+    def users(self) -> list[Any]:
+        """The caller's objects that the reply changes or calls."""
+        given = self.steering
+        trace = [given["trace"]] if "trace" in given else []
+        return [*given.get("processors", ()), *given.get("stopping_criteria", ()), *trace]
+
+
 class Runner:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.closed = False
         self.stats = Stats()
         self.cancellations = 0
-        self._lock = asyncio.Lock()
+        self._turns = Turns()
 
     def require(self, capability: str) -> None:
-        self._check_open()
+        self.check_open()
         if not getattr(self.engine.capabilities, capability):
             raise UnsupportedError(
                 f"{self.engine.info.name} on {self.engine.name} cannot {_REMEDIES[capability]}."
@@ -74,62 +108,142 @@ class Runner:
                 for kind in {part["type"] for part in parts} & _MEDIA.keys():
                     self.require(_MEDIA[kind])
 
-    def _check_open(self) -> None:
+    def check_open(self) -> None:
         if self.closed:
             raise LlamatabError(f"{self.engine.info.name} is closed. Load it again to use it.")
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Wait for the requests made earlier."""
-        async with self._lock:
-            self._check_open()
-            try:
-                yield
-            except EngineError:
-                self._check_open()
-                raise
+    async def turn(self, ticket: Ticket | None = None) -> AsyncIterator[bool]:
+        """Wait for the requests made earlier. Says whether others run at the same time."""
+        async with ticket or self._ticket() as batched:
+            with self.while_open():
+                yield batched
+
+    @contextmanager
+    def while_open(self) -> Iterator[None]:
+        """If the model is closed meanwhile, that is the error, and not how the engine took it."""
+        self.check_open()
+        try:
+            yield
+        except EngineError:
+            self.check_open()
+            raise
+
+    def _ticket(self, choice: Choice | None = None) -> Ticket:
+        if self.engine.capabilities.tokens and sharing.is_awaited_by(self.engine.vocab):
+            raise UnsupportedError(
+                "A processor cannot ask for a reply from the model that is waiting for it. "
+                "Use model.sequence or model.score there, or a second model."
+            )
+        if not (choice and self.engine.capabilities.sequences):
+            return self._turns.take()
+        engine, request = cast(SequenceEngine, self.engine), choice.request
+        return self._turns.take(
+            lambda: engine.batch_width(request), sharing.exclusive(choice.users)
+        )
+
+    async def sequence_engine(self) -> SequenceEngine:
+        """The engine, ready to open branches."""
+        self.require("sequences")
+        engine = cast(SequenceEngine, self.engine)
+        await require_numpy()
+        if not engine.has_room:
+            async with self.turn():
+                await engine.make_room()
+        return engine
+
+    async def prompt_tokens(self, request: Request) -> list[int]:
+        engine = await self.sequence_engine()
+        if request.has_media:
+            raise UnsupportedError("A sequence holds only tokens. Leave images and sound out.")
+        if not isinstance(request.prompt, str | None):
+            return list(request.prompt)
+        with self.while_open():
+            return await engine.prompt_tokens(request)
+
+    async def sequence(self, tokens: Sequence[int]) -> TokenSequence:
+        engine = await self.sequence_engine()
+        check_length(len(tokens), engine.n_ctx)
+        return TokenSequence(engine, engine.open_branch(), tokens, self.while_open)
 
     async def chunks(
         self,
         label: str,
-        requests: Sequence[tuple[str, Request]],
-        steering: Mapping[str, Any],
+        choices: Sequence[Choice],
         on_progress: OnProgress | None,
         cancellations: int,
     ) -> AsyncGenerator[Json, None]:
-        """The chunks of one call. Each request is a choice, and comes with the text to echo.
+        """The chunks of one call, choice after choice, though they may be written together.
 
         The call is over once `self.cancellations` has passed `cancellations`.
         """
-        chat = requests[0][1].messages is not None
-        chunker = Chunker(label, chat=chat, choices=len(requests))
-        async with self.turn():
-            for echo, request in requests:
-                if chunk := chunker.delta(Delta(content=echo)):
-                    yield chunk
-                finish, tokens = None, 0
-                async with aclosing(await self._events(request, steering)) as events:
-                    while finish is None and self.cancellations == cancellations:
-                        self._check_open()
-                        event = await anext(events)
-                        if isinstance(event, Finish):
-                            finish = event
-                        elif isinstance(event, Delta):
-                            tokens += len(event.tokens)
-                            if chunk := chunker.delta(event):
-                                yield chunk
-                        elif on_progress:
-                            on_progress(event)
-                finish = finish or Finish(reason="stop", completion_tokens=tokens)
-                self.stats += Stats.from_finish(finish)
-                yield chunker.finish(finish)
+        chunker = Chunker(label, chat=choices[0].request.messages is not None, choices=len(choices))
+        if choices[0].reads_prompt:
+            await self.sequence_engine()  # which may need a turn of its own
+        async with AsyncExitStack() as stack:
+            sources: list[Events | Stream[Progress | Delta | Finish]] = []
+            for choice in choices:
+                ticket = self._ticket(choice)
+                stack.callback(ticket.give_up)
+                events = self._in_turn(choice, ticket, cancellations)
+                sources.append(Stream(events) if len(choices) > 1 else events)
+            for source in sources:
+                stack.push_async_callback(source.aclose)
+            for source in sources:
+                async for event in source:
+                    if isinstance(event, Finish):
+                        yield chunker.finish(event)
+                    elif isinstance(event, Delta):
+                        if chunk := chunker.delta(event):
+                            yield chunk
+                    elif on_progress:
+                        on_progress(event)
 
-    async def _events(
-        self, request: Request, steering: Mapping[str, Any]
-    ) -> AsyncGenerator[Progress | Delta | Finish, None]:
+    async def _in_turn(self, choice: Choice, ticket: Ticket, cancellations: int) -> Events:
+        async with self.turn(ticket) as batched:
+            finish, tokens = None, 0
+            request = replace(choice.request, batched=batched)
+            async with aclosing(self._events(choice, request)) as events:
+                while finish is None and self.cancellations == cancellations:
+                    self.check_open()
+                    event = await anext(events)
+                    if isinstance(event, Finish):
+                        finish = event
+                    else:
+                        tokens += len(event.tokens) if isinstance(event, Delta) else 0
+                        yield event
+            finish = finish or Finish(reason="stop", completion_tokens=tokens)
+            self.stats += Stats.from_finish(finish)
+        yield finish
+
+    async def _events(self, choice: Choice, request: Request) -> Events:
+        async with AsyncExitStack() as stack:
+            tokens = await self.prompt_tokens(request) if choice.reads_prompt else []
+            if choice.echo and request.options.get("logprobs"):
+                sequence = await stack.enter_async_context(await self.sequence(tokens))
+                yield await scoring.echo(sequence, request, self.engine.vocab)
+                if cast(SequenceEngine, self.engine).batch_width(request) > 1:
+                    request = replace(request, batched=True)  # it goes on from the sequence's cache
+                else:
+                    sequence.close()
+            elif choice.echo and (prompt := request.prompt):
+                text = prompt if isinstance(prompt, str) else self.engine.vocab.decode(prompt)
+                yield Delta(content=text)
+            if not choice.writes:
+                yield Finish(reason="length", prompt_tokens=len(tokens))
+                return
+            steering = dict(choice.steering)
+            for name in steering.keys() & {"processors", "stopping_criteria"}:
+                steering[name] = stack.enter_context(sharing.own_copies(steering[name]))
+            events = await stack.enter_async_context(aclosing(await self._write(request, steering)))
+            async for event in events:
+                yield event
+
+    async def _write(self, request: Request, steering: Mapping[str, Any]) -> Events:
+        if steering or request.batched:
+            await require_numpy()
         if not steering:
             return self.engine.generate(request, None)
-        await require_numpy()
         from .processors.driver import steer
 
         return steer(self.engine, request, **steering)

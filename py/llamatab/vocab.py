@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 from collections.abc import Iterable, Iterator, Sequence
-from typing import overload
+from typing import Self, overload
 
 from .errors import OptionError
 
@@ -23,6 +24,10 @@ class Vocab(Sequence[str]):
         self.special = frozenset(special) | self.ends
         """Control tokens, such as a chat template's markers."""
 
+    def __deepcopy__(self, _: object) -> Self:
+        """It never changes, so the forks of a processor share it."""
+        return self
+
     def __len__(self) -> int:
         return len(self.pieces)
 
@@ -40,6 +45,12 @@ class Vocab(Sequence[str]):
 
     def piece(self, token: int) -> bytes:
         return self.pieces[token]
+
+    def controls_in(self, texts: Iterable[str]) -> set[int]:
+        """The control tokens that these texts spell out, other than those that end a reply."""
+        spelled = [text.encode() for text in texts]
+        pieces = ((token, self.pieces[token]) for token in self.special - self.ends if spelled)
+        return {token for token, piece in pieces if piece and any(piece in s for s in spelled)}
 
     def check(self, tokens: Iterable[int]) -> list[int]:
         """Return `tokens` as plain ints, refusing any that the model does not have."""
@@ -60,3 +71,8 @@ class Vocab(Sequence[str]):
         """Join tokens into text. With `special=False`, control tokens are left out."""
         kept = (token for token in self.check(tokens) if special or token not in self.special)
         return b"".join(self.pieces[token] for token in kept).decode(errors="replace")
+
+    def texts(self, tokens: Iterable[int]) -> list[str]:
+        """What each token adds to the text: nothing, until a character's last byte arrives."""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        return [decoder.decode(self.pieces[token]) for token in tokens]

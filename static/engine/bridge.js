@@ -6,6 +6,13 @@ import { Editor, SharedScores } from "./scores.js";
 
 const site = new URL("../", import.meta.url);
 const LOG_LINES = 600;
+// The scripts that run in the engine's worker, ahead of the plug-in. They share one scope.
+const HOOKS = "drafts files handover heap key-order lanes request sampling server state text";
+const WORKER_SCRIPTS = [
+  "gpu/nudge.js",
+  ...HOOKS.split(" ").map((name) => `engine/hooks/${name}.js`),
+  "engine/hooks.js",
+];
 
 /** What decides between the two builds, and how processors reach the engine. */
 export function features() {
@@ -31,6 +38,22 @@ async function fetchText(path) {
   return response.text();
 }
 
+const folderOf = (/** @type {boolean} */ compat) => `runtime/wllama${compat ? "-compat" : ""}`;
+
+/** The code that wllama's worker and its threads run. @param {boolean} compat */
+export async function workerCode(compat) {
+  const [plugin, ...modules] = await Promise.all(
+    [`${folderOf(compat)}/plugin.js`, ...WORKER_SCRIPTS].map(fetchText),
+  );
+  const ours = modules.join("\n").replace(/^import [^;]+;$|^export /gm, "");
+  // The glue reads files through a function of this name, and finds ours before wllama's.
+  const reader = "var _wllama_js_file_read = (...values) => self.llamatabReadFile(...values);";
+  return `(() => {\n"use strict";\n${ours}\n})();\n${reader}\n${plugin}`;
+}
+
+/** storage/client.js notes on each stored file where it came from. @param {any} blob */
+const handleOf = (blob) => blob.handle;
+
 /** wllama also rejects with plain text. @param {unknown} error */
 function throwAsError(error) {
   throw error instanceof Error ? error : new Error(String(error));
@@ -41,8 +64,10 @@ export class Bridge {
   /** @type {Promise<unknown>} */ #queue = Promise.resolve();
   /** @type {Promise<unknown> | undefined} The call before the steps that end the queue. */
   #beforeSteps;
-  /** @type {{resolve: (value: any) => void, reject: (error: Error) => void} | undefined} */
-  #waiting;
+  /** @type {((error: Error) => void) | undefined} Fails the call that is under way. */
+  #fail;
+  /** @type {PromiseWithResolvers<any> | undefined} The command that is under way. */
+  #asked;
   /** @type {SharedScores | undefined} */ #shared;
   /** @type {Editor | undefined} */ #editor;
   /** @type {Bursts | undefined} */ #bursts;
@@ -67,26 +92,24 @@ export class Bridge {
    * @param {Blob[]} blobs the shards, then any projector
    * @param {Record<string, Blob>} extras further files, by their names under /models
    * @param {object} params wllama's load parameters
-   * @param {{compat: boolean, kernels: boolean, suspend: boolean, draft: boolean}} build
+   * @param {{compat: boolean}} build with the `Config` of hooks.js
    */
   load(blobs, extras, params, { compat, ...build }) {
     return this.#inTurn(async () => {
-      const folder = `runtime/${compat ? "wllama-compat" : "wllama"}`;
-      const [{ Wllama }, ...scripts] = await Promise.all([
+      const [{ Wllama }, script] = await Promise.all([
         import(new URL("runtime/wllama/index.js", site).href),
-        fetchText("gpu/nudge.js"),
-        fetchText("engine/handover.js"),
-        fetchText("engine/hooks.js"),
-        fetchText(`${folder}/plugin.js`),
+        workerCode(compat),
       ]);
       if (this.ended) return undefined;
       const config = { ...build, baseUrl: site.href, lifeline: this.#lifeline };
-      const code = `self.llamatabConfig = ${JSON.stringify(config)};\n${scripts.join("\n")}`;
-      const wasmPath = new URL(`${folder}/wllama.wasm`, site).href;
+      const code = `self.llamatabConfig = ${JSON.stringify(config)};\n${script}`;
+      const wasmPath = new URL(`${folderOf(compat)}/wllama.wasm`, site).href;
       // wllama's own cache is not used, and would throw where storage is missing.
       const settings = { logger: this.#logger(), cacheManager: {} };
       const wllama = new Wllama({ default: wasmPath }, settings);
       wllama.getWorkerResources = () => ({ wasmPath, jsPath: { code }, compat });
+      // A plain Blob has no name, so wllama keeps our order of shards.
+      const unnamed = blobs.map((blob) => Object.assign(blob.slice(), { handle: handleOf(blob) }));
       // wllama makes its worker and files deep inside loadModel; this is the only way in.
       /** @type {any} */ let proxy;
       const set = (/** @type {any} */ made) => {
@@ -95,21 +118,28 @@ export class Bridge {
       };
       Object.defineProperty(wllama, "proxy", { get: () => proxy, set });
       this.#wllama = wllama;
-      // A plain Blob has no name, so wllama keeps our order of shards.
-      await wllama.loadModel(
-        blobs.map((blob) => blob.slice()),
-        params,
-      );
+      await wllama.loadModel(unnamed, params);
+      await this.#ask("endLoad");
       return JSON.stringify(wllama.getLoadedContextInfo());
     });
   }
 
-  /** One of wllama's actions. Resolves to its answer, as JSON.
-   * @param {string} name @param {string} body JSON @param {Uint8Array[]} [files] */
-  action(name, body, files) {
-    return this.#inTurn(async () =>
-      JSON.stringify(await this.#wllama.proxy.wllamaAction(name, { ...JSON.parse(body), files })),
-    );
+  /** Puts a request into a slot. Resolves to wllama's answer and the prompt's tokens, as JSON.
+   * @param {number} slot @param {string} plan JSON: see hooks/request.js
+   * @param {string} action wllama's @param {string} body JSON @param {Uint8Array[]} files */
+  post(slot, plan, action, body, files) {
+    return this.#inTurn(async () => {
+      this.#log.length = 0;
+      await this.#ask("open", { slot, plan: JSON.parse(plan) });
+      const answer = await this.#wllama.proxy.wllamaAction(action, { ...JSON.parse(body), files });
+      return JSON.stringify({ ...answer, ...(await this.#ask("launch", slot)) });
+    });
+  }
+
+  /** @param {number} id */
+  cancel(id) {
+    const body = { _name: "cncl_req", req_id: id };
+    return this.#inTurn(() => this.#wllama.proxy.wllamaAction("cancel", body));
   }
 
   /** Evaluates one batch or token of a request, and resolves to wllama's answer, as JSON.
@@ -136,8 +166,7 @@ export class Bridge {
     this.#beforeSteps ??= this.#queue;
     const result = this.#beforeSteps.then(async () => {
       if (this.ended) throw new Error(this.ended);
-      const body = { _name: "gres_req", req_id: id };
-      return this.#wllama.proxy.wllamaAction("get_result", body).catch(throwAsError);
+      return this.#fetchResult(id).catch(throwAsError);
     });
     this.#queue = result.catch(() => {});
     return result;
@@ -145,10 +174,27 @@ export class Bridge {
 
   /** One of the commands in hooks.js. @param {string} name @param {unknown} value */
   command(name, value) {
-    return this.#inTurn(() => {
-      this.worker.postMessage({ llamatab: name, value });
-      return new Promise(() => {}); // settled through #waiting, by the worker's answer
+    return this.#inTurn(() => this.#ask(name, value));
+  }
+
+  /** The result that a side request has waiting, as JSON. @param {number} slot @param {number} id */
+  read(slot, id) {
+    return this.#inTurn(async () => {
+      const [, result] = await Promise.all([this.#ask("willRead", slot), this.#fetchResult(id)]);
+      return JSON.stringify(result);
     });
+  }
+
+  /** @param {string} name @param {unknown} [value] */
+  #ask(name, value) {
+    this.#asked = Promise.withResolvers();
+    this.worker.postMessage({ llamatab: name, value });
+    return this.#asked.promise;
+  }
+
+  /** @param {number} id */
+  #fetchResult(id) {
+    return this.#wllama.proxy.wllamaAction("get_result", { _name: "gres_req", req_id: id });
   }
 
   /** Sets up the memory that logits travel through.
@@ -174,7 +220,7 @@ export class Bridge {
   /** Ends the worker and fails every call that waits. @param {string} reason */
   end(reason) {
     this.ended ||= reason;
-    this.#waiting?.reject(new Error(this.ended));
+    this.#fail?.(new Error(this.ended));
     this.#shared?.close();
     this.#wllama?.proxy?.wllamaExit();
     this.#wllama = undefined;
@@ -188,7 +234,7 @@ export class Bridge {
       () =>
         new Promise((resolve, reject) => {
           if (this.ended) throw new Error(this.ended);
-          this.#waiting = { resolve, reject };
+          this.#fail = reject;
           run().catch(throwAsError).then(resolve, reject);
         }),
     );
@@ -213,19 +259,24 @@ export class Bridge {
       },
     });
     const more = Object.entries(extras).map(([name, blob]) => ({ name, blob }));
-    proxy.moduleInit = (/** @type {object[]} */ files) => moduleInit([...files, ...more]);
+    proxy.moduleInit = async (/** @type {typeof more} */ named) => {
+      const files = [...named, ...more];
+      await moduleInit(files);
+      await this.#ask(
+        "beginLoad",
+        files.map((file) => ({ ...file, handle: handleOf(file.blob) })),
+      );
+    };
   }
 
   /** @param {any} message */
   #receive({ llamatab: event, value, number, verb, args }) {
     if (this.ended) return;
     borrowUntilIdle();
-    if (verb === "fs.read_req") this.#listener("read", args[2]);
-    else if (verb === "signal.abort" && args[0] === "abort") this.end(`it aborted: ${args[1]}`);
-    else if (event === "answer") this.#waiting?.resolve(value);
-    else if (event === "failure") this.#waiting?.reject(new Error(value));
-    else if (event === "lost") this.end(`the GPU device was lost (${value})`);
-    else if (event === "nan") this.end("the model's output was NaN");
+    if (verb === "signal.abort" && args[0] === "abort") this.end(`it aborted: ${args[1]}`);
+    else if (event === "answer") this.#asked?.resolve(value);
+    else if (event === "failure") this.#asked?.reject(new Error(value));
+    else if (event === "fatal") this.end(value);
     else if (event === "alive") {
       navigator.locks.request(this.#lifeline, () => this.end("its worker ended"));
     } else if (event === "scores") this.#editScores(value);

@@ -81,9 +81,11 @@ export async function hasFileSystem() {
   }
 }
 
-/** @param {string} path */
+/** The file carries its handle, through which the engine reads it faster. @param {string} path */
 export function getFile(path) {
-  return ifFound(fileHandle(path, false).then((handle) => handle.getFile()));
+  const withHandle = async (/** @type {FileSystemFileHandle} */ handle) =>
+    Object.assign(await handle.getFile(), { handle });
+  return ifFound(fileHandle(path, false).then(withHandle));
 }
 
 /** @param {string} path */

@@ -49,3 +49,15 @@ async def logits_after(model, prompt="The quick brown fox jumps over the lazy do
 
 def distance(first, second):
     return max(abs(a - b) for a, b in zip(first, second, strict=True))
+
+
+def count_batches(model):
+    """A list that gains the lengths of the runs in each batch from now on."""
+    cache, batches = model._engine._lane_cache, []
+
+    def decode(runs):
+        batches.append([len(run.tokens) for run in runs])
+        return type(cache).decode(cache, runs)
+
+    cache.decode = decode
+    return batches

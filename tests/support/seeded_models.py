@@ -99,10 +99,10 @@ def small_ears(out):
         _add_random(writer, shapes | _encoder_block("a"))
 
 
-def _copy_small_llama(writer):
+def _copy_small_llama(writer, groups=("llama.", "tokenizer.")):
     llama = gguf.GGUFReader(small_llama())
     for key, field in llama.fields.items():
-        if key.startswith(("llama.", "tokenizer.")):
+        if key.startswith(groups):
             name = key.replace("llama.", f"{writer.arch}.")
             writer.add_key_value(name, field.contents(), *field.types[:2])
     for tensor in llama.tensors:
@@ -126,3 +126,20 @@ def small_gemma(out):
         writer.add_sliding_window(16)
         norms = ("attn_q_norm", "attn_k_norm", "post_attention_norm", "post_ffw_norm")
         _add_random(writer, {f"blk.{i}.{norm}.weight": (WIDTH,) for i in (0, 1) for norm in norms})
+
+
+@cached
+def small_sentencepiece(out):
+    """The small Llama's weights under a SentencePiece tokenizer that knows a few words."""
+    words = [space + word for word in ("Green", "tea", "Paris") for space in ("", "▁")]
+    pieces = {word[:end] for word in words for end in range(1, len(word) + 1)} | {*"".join(words)}
+    kinds = {"<unk>": "UNKNOWN", "<s>": "CONTROL", "</s>": "CONTROL"}
+    kinds |= {f"<0x{byte:02X}>": "BYTE" for byte in range(256)}
+    kinds |= dict.fromkeys(sorted(pieces), "NORMAL")
+    kinds |= {f"unused{index}": "NORMAL" for index in range(512 - len(kinds))}
+    with convert.gguf_file(out, "llama") as writer:
+        _copy_small_llama(writer, "llama.")
+        writer.add_tokenizer_model("llama")
+        writer.add_token_list(list(kinds))
+        writer.add_token_types([gguf.TokenType[kind] for kind in kinds.values()])
+        writer.add_token_scores([float(len(token) + 9 * ("▁" in token)) for token in kinds])

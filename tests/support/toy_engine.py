@@ -34,7 +34,7 @@ class ToyEngine:
     """Sends `batch` tokens in each delta. A `grammar` option is the set of allowed tokens."""
 
     vocab = VOCAB
-    info = SimpleNamespace(chat_template=None)
+    capabilities = SimpleNamespace(reasoning=False)
 
     def __init__(self, batch=1):
         self.batch = batch

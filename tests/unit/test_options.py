@@ -153,7 +153,7 @@ def test_a_mistake_is_named_with_its_remedy(check, given, message):
 
 
 def test_what_the_engine_cannot_do_is_refused_by_name():
-    with pytest.raises(UnsupportedError, match=r"n_parallel=4 .* one at a time"):
+    with pytest.raises(UnsupportedError, match=r"n_parallel=4 .* max_sequences"):
         check_load({"n_parallel": 4})
     with pytest.raises(UnsupportedError, match="best_of=2"):
         check_request({"best_of": 2})

@@ -213,7 +213,7 @@ async def _score(session: Session, conversation: Conversation, message_id: str) 
         return
     redraw(session, message_id)
     model = await models.for_chat(session, conversation)
-    tokens = await model.tokenize(message.text, special=False)
+    tokens = await model.tokenize(message.text, special=False, exact=True)
     trace = Trace()
 
     def dictate(_input_ids: Ids, scores: Scores) -> None:

@@ -7,7 +7,7 @@ BLANK = '''\
 import numpy as np
 
 # Runs before each reply. `model` is the loaded model, and await works here.
-paris = await model.tokenize(" Paris") + await model.tokenize("Paris")
+paris = await model.tokenize(" Paris", exact=True) + await model.tokenize("Paris", exact=True)
 
 
 def processor(input_ids, scores):

@@ -11,7 +11,7 @@ import js
 from pyodide.ffi import JsException, create_proxy, to_js
 
 from ..errors import EngineError
-from ..platform.engines import Editor, Features, Listener, disregard
+from ..platform.engines import Editor, Explain, Features, Listener, Posted, disregard
 from . import assets
 
 _BRIDGE = "engine/bridge.js"
@@ -21,8 +21,8 @@ async def features() -> Features:
     return Features(**(await assets.import_js(_BRIDGE)).features().to_py())
 
 
-async def start_worker() -> Worker:
-    return Worker((await assets.import_js(_BRIDGE)).Bridge)
+async def start_worker(explain: Explain) -> Worker:
+    return Worker((await assets.import_js(_BRIDGE)).Bridge, explain)
 
 
 def _plain(value: object) -> Any:
@@ -32,7 +32,8 @@ def _plain(value: object) -> Any:
 class Worker:
     """One engine worker. Calls run in the order made, whether or not anyone awaits them."""
 
-    def __init__(self, bridge_class: Any) -> None:
+    def __init__(self, bridge_class: Any, explain: Explain) -> None:
+        self._explain = explain
         self.listener: Listener | None = None
         """Hears the hooks' events."""
         self._on_event = create_proxy(self._dispatch)
@@ -63,7 +64,7 @@ class Worker:
         blobs: Sequence[Any],
         extras: Mapping[str, Any],
         params: Mapping[str, Any],
-        build: Mapping[str, bool],
+        build: Mapping[str, object],
     ) -> dict[str, Any]:
         """wllama's description of the model. On failure, `success` is false: see the log."""
         arguments = (list(blobs), dict(extras), dict(params), dict(build))
@@ -73,22 +74,29 @@ class Worker:
             return {"success": False, "message": error.message}
         return loaded
 
-    async def begin(self, name: str, message: str, files: Sequence[bytes], **fields: object) -> int:
-        """Post a request and return its id. `message` is its name in wllama's wire format."""
-        body = json.dumps({"_name": message, **fields})
-        posted = self.bridge.action(name, body, to_js(list(files)))
+    async def post(
+        self,
+        slot: int,
+        plan: Mapping[str, Any],
+        action: str,
+        fields: Mapping[str, Any],
+        files: Sequence[bytes],
+    ) -> Posted:
+        """Put a request into a slot of the server. `fields` are in wllama's wire format."""
+        plan_text, body = json.dumps(plan), json.dumps(fields)
+        posting = self.bridge.post(slot, plan_text, action, body, to_js(list(files)))
         try:
-            answer = json.loads(await self._wait(asyncio.shield(posted)))
+            answer = json.loads(await self._wait(asyncio.shield(posting)))
         except asyncio.CancelledError:
-            posted.add_done_callback(self._cancel_posted)
+            posting.add_done_callback(self._cancel_posted)
             raise
         if not answer["success"]:
             raise EngineError(f"The engine refused the request: {answer['message']}.")
-        return int(answer["req_id"])
+        return Posted(answer["req_id"], answer["tokens"], answer["length"], answer["unread"])
 
-    def _cancel_posted(self, posted: asyncio.Future[str]) -> None:
-        if not posted.exception():
-            self.cancel(json.loads(posted.result())["req_id"])
+    def _cancel_posted(self, posting: asyncio.Future[str]) -> None:
+        if not posting.exception():
+            self.cancel(json.loads(posting.result())["req_id"])
 
     def step(self, request_id: int) -> asyncio.Future[str]:
         """Queue the evaluation of one batch or token. `outcome` reads what it gave."""
@@ -98,6 +106,10 @@ class Worker:
     async def outcome(self, step: asyncio.Future[str]) -> dict[str, Any]:
         answer: dict[str, Any] = json.loads(await self._wait(step))
         return answer
+
+    async def read(self, slot: int, request_id: int) -> dict[str, Any]:
+        """The outcome that a side request has waiting."""
+        return await self.outcome(self.bridge.read(slot, request_id))
 
     async def bursts(self, request_id: int, seconds: float) -> AsyncGenerator[dict[str, Any], None]:
         """The outcomes of a request's remaining steps. Python is woken only every `seconds`."""
@@ -114,8 +126,7 @@ class Worker:
 
     def cancel(self, request_id: int) -> None:
         """Drop a request without waiting for the step in flight."""
-        body = json.dumps({"_name": "cncl_req", "req_id": request_id})
-        self.bridge.action("cancel", body).add_done_callback(disregard)
+        self.bridge.cancel(request_id).add_done_callback(disregard)
 
     def command(self, name: str, value: object = None) -> asyncio.Future[Any]:
         """Queue a command of static/engine/hooks.js. Typed arrays come back as memoryviews."""
@@ -136,10 +147,8 @@ class Worker:
             return await call
         except JsException as error:
             # A C++ exception reaches us as a meaningless RangeError; its cause is in the log.
-            causes = [text for level, text in self.take_log() if level == "error"]
-            causes = [text.strip() for text in causes if not text.startswith("Stack trace")]
-            if causes and not self.ended:
-                raise EngineError(f"The engine refused the request: {' '.join(causes)}") from None
+            if not self.ended and (cause := self._explain(self.take_log())):
+                raise cause from None
             self.bridge.end(error.message)
             raise self._failure(error.message) from None
 

@@ -1,13 +1,15 @@
 """What an engine is: one generator, a few lookups and a set of capability flags.
 
-`Model` validates requests, runs them one at a time and shapes the replies, so engines do not.
+`Model` validates requests, queues them and shapes the replies, so engines do not.
 """
 
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+from ..errors import EngineError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,6 +22,12 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 Device = Literal["cpu", "webgpu", "remote"]
 FinishReason = Literal["stop", "length", "tool_calls", "content_filter"]
+IMPOSSIBLE = -9999.0
+"""OpenAI's logprob for a token of no probability. JSON has no infinity."""
+
+
+class GrammarDeadEnd(EngineError):
+    """The grammar allows none of the tokens that the scores left."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +42,10 @@ class Capabilities:
     tokens: bool = False
     """Has a tokenizer and a vocabulary, and takes token ids as a prompt or a prefix."""
     processors: bool = False
+    sequences: bool = False
+    """Is a `SequenceEngine`, and so gives logits for any tokens."""
+    reasoning: bool = False
+    """May set a chat reply's thinking apart, which it can do only for tokens that it samples."""
     images: bool = False
     audio: bool = False
     embeddings: bool = False
@@ -57,6 +69,14 @@ class Request:
     """Names the conversation, for an engine that keeps KV state between visits."""
     max_delay: float = 0
     """The seconds for which an engine may hold events back, if that makes it faster."""
+    batched: bool = False
+    """Other requests run at the same time, within the engine's `batch_width`."""
+
+    @property
+    def has_media(self) -> bool:
+        contents = (message.get("content") for message in self.messages or ())
+        parts = (part for content in contents if isinstance(content, list) for part in content)
+        return any(part["type"] != "text" for part in parts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +111,9 @@ class Finish:
 class Hook(Protocol):
     """Sits in the engine's sampling loop. An exception ends the reply and reaches the caller."""
 
+    is_async: bool
+    """Whether it needs `apply_async`, during which other sequences must be able to advance."""
+
     def begin(self, prompt_ids: Sequence[int]) -> None:
         """Called once, before the first `apply`. The ids leave out `Request.prefix`."""
 
@@ -99,6 +122,9 @@ class Hook(Protocol):
 
     def apply(self, scores: NDArray[np.float32]) -> None:
         """Edit the raw logits [n_vocab] in place. Called exactly once per sampled token."""
+
+    async def apply_async(self, scores: NDArray[np.float32]) -> None:
+        """The same, for an engine that can wait. Any hook has it."""
 
     def accept(self, token: int) -> None:
         """Called with each sampled token, before the `Delta` that carries it."""
@@ -136,3 +162,62 @@ class Engine(Protocol):
         """The relevance score, and the number of tokens read."""
 
     async def close(self) -> None: ...
+
+
+class Advance(NamedTuple):
+    """What one batch did for a branch."""
+
+    done: int
+    """How many of its tokens are evaluated now."""
+    evaluated: int
+    """How many were evaluated for its sake, and not found in a cache or shared."""
+    logits: NDArray[np.float32]
+    """[rows, n_vocab], for the tokens from `first` on, if it got that far. Do not change them."""
+
+
+class Branch(Protocol):
+    """One sequence's hold on the engine's KV cache. The caller keeps the tokens."""
+
+    async def advance(self, tokens: Sequence[int], first: int) -> Advance:
+        """Evaluate the next batch on the way to the logits that follow `tokens[first]`."""
+
+    def fork(self) -> Branch: ...
+
+    def keep(self, length: int) -> None:
+        """Only so many of the tokens are still wanted."""
+
+    def close(self) -> None: ...
+
+
+class SequenceEngine(Engine, Protocol):
+    """Its branches may advance at any time, even while a reply is under way."""
+
+    @property
+    def has_room(self) -> bool:
+        """False if `make_room` has to come before the first branch."""
+
+    @property
+    def free_branches(self) -> int: ...
+
+    async def make_room(self) -> None:
+        """May load the model again, so no request may be under way."""
+
+    def open_branch(self) -> Branch: ...
+
+    def batch_width(self, request: Request) -> int:
+        """How many requests like this one can run at once."""
+
+    async def prompt_tokens(self, request: Request) -> list[int]: ...
+
+
+def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    """How many tokens two lists begin with in common. Comparing slices is quicker than a loop."""
+    low, high = 0, min(len(first), len(second))
+    middle = high
+    while low < high:
+        if first[low:middle] == second[low:middle]:
+            low = middle
+        else:
+            high = middle - 1
+        middle = (low + high + 1) // 2
+    return low

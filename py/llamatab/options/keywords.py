@@ -49,6 +49,7 @@ class SamplingOptions(TypedDict, total=False):
     n_cache_reuse: int | None
     n_keep: int | None
     n_discard: int | None
+    ngram_draft: bool | None
     lora_scales: Sequence[float] | None
 
 
@@ -83,6 +84,7 @@ class LoadOptions(SamplingOptions, total=False):
     offload_kqv: bool | None
     context_shift: bool | None
     swa_full: bool | None
+    max_sequences: int | None
     warmup: bool | None
     kernels: bool | None
     build: Literal["auto", "main", "compat"] | None

@@ -66,6 +66,10 @@ _DEVICE = Group("Device and memory", (
     Option("swa_full", Switch(), "Full sliding-window cache",
            "Sliding-window models keep every token, so more of a changed prompt can be reused.",
            default="off", flags="--swa-full"),
+    Option("max_sequences", whole(2, 255), "Most sequences",
+           "How many sequences may be open at once. On a recurrent or sliding-window model each "
+           "takes memory, which is set aside at load if this is set, and otherwise at first need.",
+           default="255, or 16 on such a model", code_only=True),
     Option("warmup", Switch(), "Warm up",
            "Runs the model once while loading, so that the first reply starts sooner.",
            default="automatic", flags="--warmup", off_flags="--no-warmup"),

@@ -13,15 +13,15 @@ class Refusal:
     """It could not change a reply, so any other value is accepted too, with a warning."""
 
 
-_ONE_SLOT = "Requests queue and run one at a time."
+_SLOTS = "llamatab shares the context among requests itself. See max_sequences."
 _PAGES = "A page cannot map or lock memory, or place threads."
 _ONE_DEVICE = "WebGPU offers one device."
 _SHARED_THREADS = "The engine has one pool of threads: set n_threads."
 
 # fmt: off
 REFUSED_AT_LOAD = (
-    Refusal("n_parallel n_seq_max", _ONE_SLOT, (1,)),
-    Refusal("kv_unified cont_batching cache_idle_slots", _ONE_SLOT, (True,)),
+    Refusal("n_parallel n_seq_max", _SLOTS, (1,)),
+    Refusal("kv_unified cont_batching cache_idle_slots", _SLOTS, (True,)),
     Refusal("use_mmap use_mlock numa", _PAGES, (False,), inert=True),
     Refusal("main_gpu tensor_split rpc_servers", _ONE_DEVICE, (0,)),
     Refusal("split_mode", _ONE_DEVICE, (0, 1)),
@@ -55,7 +55,7 @@ REFUSED_IN_REQUESTS = (
     Refusal("backend_sampling", "Sampling runs on the CPU, where processors can see it.", (False,)),
     Refusal("grammar_lazy grammar_triggers preserved_tokens",
             "The chat template sets these for tool calls."),
-    Refusal("id_slot", _ONE_SLOT, (-1, 0)),
+    Refusal("id_slot", _SLOTS, (-1, 0)),
     Refusal("timings_per_token return_progress return_tokens response_fields",
             "Timings come with the last chunk, progress through on_progress, tokens with trace.",
             (False,)),

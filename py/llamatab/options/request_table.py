@@ -182,13 +182,17 @@ _CACHE = Group("Context and cache", at_load=True, options=(
            default="0", flags="--keep"),
     Option("n_discard", whole(), "Tokens to drop",
            "With context shift, this many tokens go each time.", default="half"),
+    Option("ngram_draft", Switch(), "Guess repeated text",
+           "Where the reply repeats earlier text, several tokens are checked at once, which is "
+           "faster. By default it is on wherever it cannot change the reply.",
+           default="automatic"),
     Option("lora_scales", Structure("a list of numbers", shapes.lora_scales, "[0.5]"),
            "Adapter scales", "A scale for each loaded LoRA adapter, for this request.",
            default="as loaded", aliases="lora", code_only=True),
 ))
 
 _REPLY = Group("The reply", options=(
-    Option("n", whole(1, 128), "Choices", "How many replies to generate, one after another.",
+    Option("n", whole(1, 128), "Choices", "How many replies to generate. They share batches.",
            default="1", aliases="n_cmpl", code_only=True),
     Option("logprobs", Structure("True, False or a count up to 1000", shapes.logprobs, "true"),
            "Log probabilities",
@@ -200,7 +204,9 @@ _REPLY = Group("The reply", options=(
     Option("post_sampling_probs", Switch(), "Probabilities after sampling",
            "Takes log probabilities after the samplers, not from the raw logits.",
            default="off", code_only=True),
-    Option("echo", Switch(), "Echo", "The reply's text starts with the prompt.",
+    Option("echo", Switch(), "Echo",
+           "The reply's text starts with the prompt, and so do its logprobs. "
+           "With echo, max_tokens may be 0.",
            default="off", only="completion", code_only=True),
     Option("suffix", Text(), "Suffix",
            "The reply fills the gap between the prompt and this text. Needs an infill model.",

@@ -24,7 +24,7 @@ SET_ASIDE = {
         --verbosity: --log-verbosity: --log-prefix --no-log-prefix --log-timestamps
         --no-log-timestamps --verbose-prompt --log-jsonl --no-log-jsonl --log-prompts-dir:
         --show-timings --no-show-timings -ptc: --print-token-count:""",
-    "Requests queue and run one at a time.": """
+    "llamatab shares the context among requests itself.": """
         -np: --parallel: -cb --cont-batching -nocb --no-cont-batching -kvu --kv-unified -no-kvu
         --no-kv-unified --cache-idle-slots --no-cache-idle-slots -sps: --slot-prompt-similarity:
         --kv-unified-per-slot:""",

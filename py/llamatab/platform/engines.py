@@ -6,6 +6,20 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 Listener = Callable[[str, Any], None]
+Explain = Callable[[list[tuple[str, str]]], Exception | None]
+"""Finds the cause of a failure in the engine's log, which is a list of levels and lines."""
+
+
+class Posted(NamedTuple):
+    """A request that llama.cpp's server has taken, or has refused at once."""
+
+    id: int
+    tokens: list[int]
+    """The prompt's, without any media or prefix."""
+    length: int
+    """The prompt's, with them. 0 if the request failed before that was known."""
+    unread: int
+    """How many results wait already. At this stage, a result is an error."""
 
 
 class Editor(NamedTuple):

@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import ProcessorError
 from .contract import Ids, Processor, Rewind, Scores, name_of
 from .registry import flatten
+from .sharing import is_async
 
 
 class Chain(list[Processor]):
@@ -42,11 +43,17 @@ class Link:
         self.target = target
         self.name = name_of(target)
         self.title = f"The {kind} “{self.name}”"
+        self.is_async = is_async(target)
         self.seconds = 0.0
 
     def apply(self, input_ids: Ids, scores: Scores) -> None:
         """Run it as a processor, leaving its result in `scores`."""
-        result = self._call(self.target, input_ids, scores)
+        self._take(self._call(self.target, input_ids, scores), scores)
+
+    async def apply_async(self, input_ids: Ids, scores: Scores) -> None:
+        self._take(await self._await(input_ids, scores), scores)
+
+    def _take(self, result: object, scores: Scores) -> None:
         if result is not None and result is not scores:
             scores[:] = self._as_scores(result, scores)
         highest = scores.item(scores.argmax())  # NaN if any score is; quicker than `max`
@@ -64,7 +71,12 @@ class Link:
 
     def says_stop(self, input_ids: Ids, scores: Scores) -> bool:
         """Run it as a stopping criterion."""
-        result = self._call(self.target, input_ids, scores)
+        return self._verdict(self._call(self.target, input_ids, scores))
+
+    async def says_stop_async(self, input_ids: Ids, scores: Scores) -> bool:
+        return self._verdict(await self._await(input_ids, scores))
+
+    def _verdict(self, result: Any) -> bool:
         if np.size(result) != 1:
             raise self._fault(f"returned {np.size(result)} values. Return one True or False.")
         return bool(result)
@@ -99,10 +111,21 @@ class Link:
         if hasattr(result, "__await__"):
             getattr(result, "close", lambda: None)()
             raise self._fault(
-                "is async, but the engine cannot wait for it. "
-                "Use a plain def, and await what it needs beforehand."
+                "is async where the engine cannot wait for it. Only the processor itself may be, "
+                "and it must be declared with async def."
             )
         return result
+
+    async def _await(self, input_ids: Ids, scores: Scores) -> Any:
+        if not self.is_async:
+            return self._call(self.target, input_ids, scores)
+        started = perf_counter()
+        try:
+            return await self.target(input_ids, scores)
+        except (Exception, SystemExit) as error:
+            raise self._fault(f"raised {describe(error)}") from error
+        finally:
+            self.seconds += perf_counter() - started
 
     def _as_scores(self, result: object, scores: Scores) -> Scores:
         try:

@@ -15,10 +15,11 @@ Scores: TypeAlias = "NDArray[np.float32]"
 """[n_vocab]: logits, in a buffer that the next token reuses. Copy it to keep it."""
 
 Processor: TypeAlias = Callable[[Ids, Scores], Any]
-"""Returns the new scores, or `None` after editing them in place. It may also have:
+"""Returns the new scores, or `None` after editing them in place. It may be async, and have:
 
 - `reset()`, called before each reply;
 - `accept(token)`, called with each token of the reply;
+- `fork()`, which gives a copy with a state of its own, so that replies can share batches;
 - `name`, for errors and costs;
 - `unsettled` and `rewind(count)`, to take tokens back. See `Rewind`.
 """

@@ -7,8 +7,8 @@ from contextlib import aclosing
 from dataclasses import replace
 from time import perf_counter
 
-from ..engines.protocol import Delta, Engine, Finish, Request
-from ..errors import EngineError, OptionError
+from ..engines.protocol import Delta, Engine, Finish, GrammarDeadEnd, Request
+from ..errors import OptionError
 from ..progress import Progress
 from ..vocab import Vocab
 from .contract import Processor, StoppingCriterion
@@ -21,9 +21,9 @@ from .trace import Trace
 _CONSTRAINTS = ("grammar", "response_format", "tools")
 
 
-def step_hook(processors: Sequence[Processor]) -> StepHook:
+def step_hook(processors: Sequence[Processor], vocab: Vocab | None = None) -> StepHook:
     """A hook for `forward_tokens_and_sample`. Only its `reset()` resets the processors."""
-    return StepHook(flatten(processors, "logits_processor"))
+    return StepHook(flatten(processors, "logits_processor"), vocab)
 
 
 async def steer(
@@ -98,9 +98,8 @@ async def steer(
             completion_ms=(first is finish and finish.completion_ms)
             or elapsed_ms - first.prompt_ms,
         )
-    except EngineError as error:
-        # llama.cpp does not sample from an empty choice: its grammar throws.
-        if hook.narrowed_the_choice and "grammar" in str(error):
+    except GrammarDeadEnd as error:
+        if hook.narrowed_the_choice:
             raise hook.conflict() from error
         raise
     finally:
@@ -130,7 +129,7 @@ def _skippable(engine: Engine, request: Request, tokens: Sequence[int]) -> int:
     That is quick, and reuses the KV cache. But the engine's grammar, its parsers and its stop
     strings see only sampled tokens, so whatever matters to them is forced token by token instead.
     """
-    reasons = request.messages is not None and "think" in (engine.info.chat_template or "")
+    reasons = request.messages is not None and engine.capabilities.reasoning
     if not tokens or reasons or _constrained(request) or request.options.get("logprobs"):
         return 0
     stops = request.options.get("stop", ())

@@ -13,14 +13,17 @@ from ..vocab import Vocab
 from .chain import Link, rehearse
 from .contract import Processor, Rewind, Scores, StoppingCriterion
 from .recorder import Recorder
+from .sharing import awaiting
 from .trace import Trace
 
 
 class StepHook:
     """For a sequence that the caller extends by hand. Processors keep their state until `reset`."""
 
-    def __init__(self, processors: Sequence[Processor]) -> None:
+    def __init__(self, processors: Sequence[Processor], vocab: Vocab | None) -> None:
         self._links = [Link(processor) for processor in processors]
+        self.is_async = any(link.is_async for link in self._links)
+        self._vocab = vocab
         self._ids: Sequence[int] = ()
         for link in self._links:
             if hasattr(link.target, "unsettled"):
@@ -46,6 +49,12 @@ class StepHook:
                 link.apply(input_ids, scores)
         except KeyboardInterrupt as interrupt:
             raise ProcessorError("A processor was stopped before it returned.") from interrupt
+
+    async def apply_async(self, scores: Scores) -> None:
+        input_ids = np.array(self._ids, dtype=np.intc)
+        with awaiting(self._vocab):
+            for link in self._links:
+                await link.apply_async(input_ids, scores)
 
     def accept(self, token: int) -> None:
         for link in self._links:
@@ -77,6 +86,7 @@ class ReplyHook:
         self._processors = [Link(processor) for processor in processors]
         self._criteria = [Link(criterion, "stopping criterion") for criterion in criteria]
         self._links = self._processors + self._criteria
+        self.is_async = any(link.is_async for link in self._links)
         self._backtrackers = [link for link in self._links if hasattr(link.target, "unsettled")]
         self._trace = trace
         self._recorder = Recorder(trace, vocab, prefix) if trace else None
@@ -131,16 +141,28 @@ class ReplyHook:
             rehearse()
 
     def apply(self, scores: Scores) -> None:
-        if self._replay:
-            _force(scores, self._replay[0])
-            return
-        if self.cut is None:
+        if self._begin_step(scores):
             try:
-                self._process(scores)
+                if any(link.says_stop(self._input_ids, scores) for link in self._criteria):
+                    self.cut = len(self.reply)
+                for link in self._processors if self.cut is None else ():
+                    link.apply(self._input_ids, scores)
             except KeyboardInterrupt:  # Stop, for a processor that does not return
                 self.cut = len(self.reply)
-        if self.cut is not None:
-            _force(scores, self._end_token)
+        self._end_step(scores)
+
+    async def apply_async(self, scores: Scores) -> None:
+        if self._begin_step(scores):
+            try:
+                with awaiting(self._vocab):
+                    for link in self._criteria:
+                        if self.cut is None and await link.says_stop_async(self._input_ids, scores):
+                            self.cut = len(self.reply)
+                    for link in self._processors if self.cut is None else ():
+                        await link.apply_async(self._input_ids, scores)
+            except KeyboardInterrupt:
+                self.cut = len(self.reply)
+        self._end_step(scores)
 
     def accept(self, token: int) -> None:
         if self._replay:
@@ -171,18 +193,21 @@ class ReplyHook:
         """Whether tokens were banned in the scores that the engine got last."""
         return bool(self._replay or np.isinf(self._processed).any())
 
-    def _process(self, scores: Scores) -> None:
+    def _begin_step(self, scores: Scores) -> bool:
+        """Whether the processors have a say in this token."""
+        if self._replay or self.cut is not None:
+            return False
         self._steps += 1
-        input_ids = self._input_ids
         if self._recorder:
             self._raw = scores.copy()
-        for link in self._criteria:
-            if link.says_stop(input_ids, scores):
-                self.cut = len(self.reply)
-                return
-        for link in self._processors:
-            link.apply(input_ids, scores)
-        if not self._recorder:
+        return True
+
+    def _end_step(self, scores: Scores) -> None:
+        if self._replay:
+            _force(scores, self._replay[0])
+        elif self.cut is not None:
+            _force(scores, self._end_token)
+        elif not self._recorder:
             self._processed = scores
         else:  # The engine may yet write a grammar's mask into its buffer.
             self._processed = scores.copy() if self._processors else self._raw

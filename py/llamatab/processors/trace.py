@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..errors import FormatError, OptionError
+from ..formats import token_charts
 
 FORMAT = 1
 MAX_CANDIDATES = 100
@@ -71,6 +72,19 @@ class Trace:
             raise OptionError(f"Token {token} is not among the candidates of step {index}.")
         steps = [*self.steps[:index], replace(step, text=step.chosen.text)]
         return Trace(self.top, steps, rewinds=[each for each in self.rewinds if each[0] < index])
+
+    def _repr_html_(self) -> str:
+        """The reply, shaded by how much each token surprised the model, above its plot."""
+        text = token_charts.shaded([step.text for step in self.steps], self._logprobs())
+        return f"<p>{text}</p>{self._repr_svg_()}"
+
+    def _repr_svg_(self) -> str:
+        surprise = [None if each is None else token_charts.bits(each) for each in self._logprobs()]
+        entropy = [step.entropy_before if step.candidates else None for step in self.steps]
+        return token_charts.plot({"Surprise": surprise, "Entropy": entropy})
+
+    def _logprobs(self) -> list[float | None]:
+        return [chosen.before if (chosen := step.chosen) else None for step in self.steps]
 
     def to_json(self) -> dict[str, Any]:
         """Strict JSON, kept compact because a conversation stores one per reply."""

@@ -278,3 +278,27 @@ async def test_all_of_that_ran_where_it_was_meant_to(load, subject):
     assert (model.device, model.report.get("build")) == subject[3]
     assert model.capabilities.local == (model.device != "remote")
     assert not [notice for notice in model.notices if notice.startswith("Running on")]
+
+
+@in_browser(timeout=120)
+async def test_sequences_scores_and_choices_match_the_cpu(load, on_cpu):
+    model = await shared_model(**load)
+    choices = (await model.create_chat_completion(CHAT, n=2, **GREEDY))["choices"]
+    assert [choice["message"]["content"] for choice in choices] == [on_cpu["text"]] * 2
+    if not await can(model, "sequences", lambda: model.score("A", ["B"])):
+        await can(model, "sequences", lambda: model.create_completion("A", echo=True, logprobs=1))
+        return
+    async with await model.sequence(CHAT) as sequence:
+        assert sequence.tokens == on_cpu["prompt"]
+        other = sequence.fork()
+        other.append(on_cpu["tokens"][:2])
+        later, first = await asyncio.gather(other.logits(), sequence.logits())
+        assert farthest(first, on_cpu["logits"]) < 0.05 and later.argmax() == on_cpu["tokens"][2]
+        right, wrong = await model.score(CHAT, [on_cpu["tokens"], on_cpu["tokens"][::-1]])
+        assert right.greedy and not wrong.greedy
+
+        async def looks_elsewhere(input_ids, scores):
+            assert farthest(await other.fork().logits(), later) < 0.05
+
+        assert await greedy(model, logits_processor=looks_elsewhere) == on_cpu["text"]
+        other.close()

@@ -32,6 +32,6 @@ async def check_the_ids(source):
         assert model.detokenize(literal.ids[0]) == expected
 
 
-@pytest.mark.parametrize("fixture", ["mlc"])
+@pytest.mark.parametrize("fixture", ["gguf", "mlc"])
 def test_a_model_in_the_tab_reads_exactly_the_text(request, swiftshader, fixture):
     swiftshader.call(check_the_ids, source=request.getfixturevalue(fixture))

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...options.shapes import TEMPLATE_NAMES, TOOL_TEMPLATE
-from .tool_template import CHATML_WITH_TOOLS, is_chatml, with_tools
+from .. import wording
+from .tool_template import CHATML_WITH_TOOLS, with_tools
 
 if TYPE_CHECKING:
     from ...store.info import ModelInfo
@@ -85,16 +86,13 @@ def _tagged(value: bool | float | str) -> str:
     return f"{type(value).__name__}:{str(value).lower() if isinstance(value, bool) else value}"
 
 
-def supports_tools(params: Mapping[str, Any], template: str | None) -> bool:
+def template_in_use(params: Mapping[str, Any], own: str | None) -> str:
+    return str(params.get("chat_template", own or ""))
+
+
+def supports_tools(params: Mapping[str, Any], own: str | None) -> bool:
     """llama.cpp drops tools without a word when the template in use has no place for them."""
-    return params.get("jinja", True) and "tool_calls" in params.get("chat_template", template or "")
-
-
-def call_opener(params: Mapping[str, Any], template: str | None) -> str:
-    """The text with which the template in use begins a tool call, or "" if it is not known."""
-    # The engine sees a call only if the line break after the tag is there too.
-    text = params.get("chat_template", template or "").replace("\\n", "\n")
-    return next((tag for tag in ("<tool_call>\n", "<tool_call>") if tag in text), "")
+    return params.get("jinja", True) and wording.shows_tool_calls(template_in_use(params, own))
 
 
 def _choose_template(params: dict[str, Any], own: str | None) -> None:
@@ -104,7 +102,7 @@ def _choose_template(params: dict[str, Any], own: str | None) -> None:
     elif template in TEMPLATE_NAMES:
         # Jinja would take the name for the template's whole text.
         params["jinja"] = False
-    elif is_chatml(template) and "tool_calls" not in template:
+    elif wording.is_chatml(template) and not wording.shows_tool_calls(template):
         params["chat_template"] = with_tools(template)
 
 

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import codecs
+import json
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from ...platform.engines import Posted
 from ...progress import Progress
-from ..protocol import Delta, Finish, Hook, Json, Request
+from ...vocab import Vocab
+from ..protocol import IMPOSSIBLE, Delta, Finish, Hook, Json, Request
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-_IMPOSSIBLE = -9999.0  # OpenAI's logprob for a token of no probability; JSON has no infinity
+_Decoder = codecs.getincrementaldecoder("utf-8")
 
 
 class Reply:
@@ -24,28 +28,45 @@ class Reply:
     one instead, so that the grammar and the chat parser see them again.
     """
 
-    def __init__(self, request: Request, hook: Hook | None, scores: NDArray[np.float32] | None):
+    def __init__(self, request: Request, hook: Hook | None, vocab: Vocab) -> None:
         self._prefix = list(request.prefix)
-        self._alternatives = request.options.get("top_logprobs", 0)
-        self._has_budget = "reasoning_budget" in request.options
+        self._options = request.options
+        self._is_chat = request.messages is not None
         self._hook = hook
-        self.scores = scores
+        self._vocab = vocab
+        self._shown = vocab.controls_in(request.options.get("stop", ()))
         self._begun = False
         self._tokens: list[int] = []
+        self._logprobs: list[Json] = []
+        self._decoder = _Decoder("replace")
         self._delivered = 0
+        self.scores: NDArray[np.float32] | None = None
+        """The array in which the engine offers logits to `edit`."""
         self.error: BaseException | None = None
         """What the hook raised. It cannot be raised where it happens, inside a JS callback."""
+
+    @property
+    def last_token(self) -> int:
+        """In this attempt."""
+        return self._tokens[self._position - 1]
 
     def plan(self, *, one_call: bool) -> Json:
         """Begin an attempt, and return the hooks' orders. `one_call` allows only one tool call."""
         self._one_call = one_call
-        self._position = self._prompt_length = self._cached = self._steps = 0
+        self._position = self._weighed = self._prompt_length = self._cached = self._steps = 0
         return {
             "append": self._prefix,
             "force": self._tokens,
-            "steer": self._hook is not None,
-            "masked": self._has_budget,
+            "masked": "reasoning_budget" in self._options,
+            "logprobs": bool(self._options.get("logprobs")),
+            "shown": sorted(self._shown),
         }
+
+    def begin(self, posted: Posted) -> None:
+        self._prompt_length = posted.length
+        if self._hook and not self._begun:
+            self._begun = True
+            self._hook.begin(posted.tokens)
 
     def listen(self, event: str, value: Any) -> None:
         if self.error:
@@ -53,15 +74,20 @@ class Reply:
         try:
             if event == "token":
                 self._accept(value)
+            elif event == "probabilities":
+                self._weigh(json.loads(value))
             elif event == "cached":
                 self._cached = value
-            elif event == "prompt":
-                self._prompt_length = value.length
-                if self._hook and not self._begun:
-                    self._begun = True
-                    self._hook.begin(value.tokens.to_py().tolist())
         except BaseException as error:
             self.error = error
+
+    async def edited(self, logits: NDArray[np.float32]) -> NDArray[np.float32] | None:
+        """What the hook makes of the next token's logits, if it has a say."""
+        if not self._hook or self._position < len(self._tokens):
+            return None
+        scores = logits.copy()
+        await self._hook.apply_async(scores)
+        return scores
 
     def edit(self) -> bool:
         """Run the hook on `scores`, which the engine has filled. False if they are unfit to use."""
@@ -87,6 +113,29 @@ class Reply:
             if self._hook:
                 self._hook.accept(token)
 
+    def _weigh(self, pairs: list[tuple[int, float]]) -> None:
+        """Takes the sampled token with its probability, and then the likeliest with theirs."""
+        self._weighed += 1
+        if self._weighed > len(self._logprobs):
+            others = pairs[1 : 1 + self._options.get("top_logprobs", 0)]
+            top = [self._entry(*pair, _Decoder("replace")) for pair in others]
+            self._logprobs.append(self._entry(*pairs[0], self._decoder) | {"top_logprobs": top})
+
+    def _entry(self, token: int, probability: float, decoder: codecs.IncrementalDecoder) -> Json:
+        hidden = token in self._vocab.special and token not in self._shown
+        piece = b"" if hidden else self._vocab.piece(token)
+        logprob = math.log(probability) if probability else IMPOSSIBLE
+        return {"id": token, "token": decoder.decode(piece), "bytes": [*piece], "logprob": logprob}
+
+    def _new_logprobs(self, reached: int, *, has_text: bool, reason: str | None) -> list[Json]:
+        entries = self._logprobs[self._delivered : reached]
+        if not (self._is_chat and entries):
+            return entries
+        # A chat's entries are those of its text, so not of the end token or a stop string.
+        if entries[-1]["id"] in self._vocab.ends:
+            return entries[:-1]
+        return [] if reason == "stop" and not has_text else entries
+
     def events(self, result: Any, batch: int) -> Iterator[Progress | Delta | Finish]:
         """Translate one step's result."""
         if not self._position:
@@ -100,13 +149,16 @@ class Reply:
         timings = chunks[-1]["timings"]
         reached = timings["predicted_n"]
         reason = next((c["finish_reason"] for c in choices if c.get("finish_reason")), None)
-        delta = _delta(choices, self._tokens[self._delivered : reached], self._alternatives)
+        delta = _delta(choices, self._tokens[self._delivered : reached])
+        has_text = bool(delta.content or delta.reasoning or delta.tool_calls)
+        if logprobs := self._new_logprobs(reached, has_text=has_text, reason=reason):
+            delta = replace(delta, logprobs=tuple(logprobs))
         if self._one_call and any(call["index"] for call in delta.tool_calls):
             # The server's grammar lets the model begin a second call regardless.
             first = tuple(call for call in delta.tool_calls if not call["index"])
             delta, reason = replace(delta, tool_calls=first), "tool_calls"
         # Text that was held back is released at the end, with no token of its own.
-        if reached > self._delivered or (reason and delta != Delta(tokens=[])):
+        if reached > self._delivered or (reason and has_text):
             self._delivered = reached
             yield delta
         if reason:
@@ -123,25 +175,12 @@ class Reply:
             )
 
 
-def _delta(choices: list[Json], tokens: list[int], alternatives: int) -> Delta:
+def _delta(choices: list[Json], tokens: list[int]) -> Delta:
     parts = [choice.get("delta") or {"content": choice.get("text")} for choice in choices]
-    logprobs = [e for choice in choices for e in (choice.get("logprobs") or {}).get("content", ())]
     calls = [call for part in parts for call in part.get("tool_calls", ())]
     return Delta(
         content="".join(part.get("content") or "" for part in parts),
         reasoning="".join(part.get("reasoning_content") or "" for part in parts),
         tool_calls=tuple(calls),
-        logprobs=tuple(openai_logprob(entry, alternatives) for entry in logprobs),
         tokens=tokens,
     )
-
-
-def openai_logprob(entry: Json, alternatives: int | None) -> Json:
-    """An entry in OpenAI's shape. After sampling, the server gives plain probabilities."""
-    value = math.log(entry["prob"]) if entry.get("prob") else entry.get("logprob")
-    shaped = {name: entry[name] for name in ("id", "token", "bytes")}
-    shaped["logprob"] = _IMPOSSIBLE if value is None else max(value, _IMPOSSIBLE)
-    if alternatives is not None:
-        others = entry.get("top_logprobs") or entry.get("top_probs") or []
-        shaped["top_logprobs"] = [openai_logprob(other, None) for other in others[:alternatives]]
-    return shaped

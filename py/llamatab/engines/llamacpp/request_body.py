@@ -15,8 +15,10 @@ from ..protocol import Json, Request
 OPTIONS = frozenset(REQUEST_OPTIONS)
 
 # These are done around the engine, or reach it in another form.
-_NOT_PASSED_ON = {"n", "echo", "model", "suffix", "logprobs", "top_logprobs", "reasoning"}
-_NOT_PASSED_ON |= {"literal_text"}
+_NOT_PASSED_ON = {
+    *("n", "echo", "model", "suffix", "logprobs", "top_logprobs", "reasoning"),
+    *("literal_text", "ngram_draft"),
+}
 _SERVER_NAMES = {
     "max_tokens": "n_predict",
     "mirostat_mode": "mirostat",

@@ -36,11 +36,6 @@ CHATML_WITH_TOOLS = r"""
 """
 
 
-def is_chatml(template: str) -> bool:
-    """SmolVLM and Phi-4 borrow ChatML's opening marker for formats of their own."""
-    return "<|im_start|>" in template and "<|im_end|>" in template and "<|im_sep|>" not in template
-
-
 def with_tools(template: str) -> str:
     """Extend a ChatML template. A conversation without tools is rendered just as before."""
     return (

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from time import perf_counter
 
-from ..llamacpp.reply import openai_logprob
-from ..protocol import Delta, Finish, FinishReason, Json
+from ..protocol import IMPOSSIBLE, Delta, Finish, FinishReason, Json
 from .dialects import Dialect
 from .fields import count, mapping, number
 
@@ -40,7 +40,7 @@ class Reply:
         part = choice.get("delta") or {"content": choice.get("text")}
         logprobs = _logprobs(choice.get("logprobs") or {})
         if self._dialect == "llama-server":
-            logprobs = tuple(openai_logprob(entry, self._alternatives) for entry in logprobs)
+            logprobs = tuple(_openai_logprob(entry, self._alternatives) for entry in logprobs)
         named = (name for name in ("reasoning_content", "reasoning") if part.get(name))
         self.reasoning_field = next(named, self.reasoning_field)
         delta = Delta(
@@ -97,3 +97,14 @@ def _logprobs(given: Json) -> tuple[Json, ...]:
         entry(token, logprob) | {"top_logprobs": [entry(*pair) for pair in (top or {}).items()]}
         for token, logprob, top in zip(given["tokens"], given["token_logprobs"], tops, strict=False)
     )
+
+
+def _openai_logprob(entry: Json, alternatives: int | None) -> Json:
+    """An entry in OpenAI's shape. After sampling, llama-server gives plain probabilities."""
+    value = math.log(entry["prob"]) if entry.get("prob") else entry.get("logprob")
+    shaped = {name: entry[name] for name in ("id", "token", "bytes")}
+    shaped["logprob"] = IMPOSSIBLE if value is None else max(value, IMPOSSIBLE)
+    if alternatives is not None:
+        others = entry.get("top_logprobs") or entry.get("top_probs") or []
+        shaped["top_logprobs"] = [_openai_logprob(other, None) for other in others[:alternatives]]
+    return shaped

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import json
+import sys
 from collections.abc import AsyncGenerator, Awaitable, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby, takewhile
+from itertools import groupby
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,7 +19,19 @@ from ...errors import ContextOverflowError, EngineError, OptionError, Unsupporte
 from ...platform.engines import WebLlmError
 from ...progress import OnProgress, Progress
 from ..literal import Marker, control_spellings
-from ..protocol import Capabilities, Delta, Device, Finish, FinishReason, Hook, Json, Request
+from ..protocol import (
+    Advance,
+    Branch,
+    Capabilities,
+    Delta,
+    Device,
+    Finish,
+    FinishReason,
+    Hook,
+    Json,
+    Request,
+    shared_length,
+)
 from . import template
 from .loading import Plan
 from .sampler import DEFAULTS, Sampler, logprob_entry
@@ -40,7 +53,8 @@ _USE_THE_CPU = "To go on with the CPU, choose a GGUF model."
 class WebLlm:
     name = "web-llm"
     device: Device = "webgpu"
-    capabilities = Capabilities(options=_OPTIONS, tokens=True, processors=True)
+    has_room = True
+    free_branches = sys.maxsize
 
     def __init__(self, plan: Plan, runtime: Runtime, added: Sequence[Json]) -> None:
         self._plan = plan
@@ -50,7 +64,11 @@ class WebLlm:
         self._start_tokens = list(self._template.get("system_prefix_token_ids") or ())
         self._thinks = any(token["content"] == "<think>" for token in added)
         self._thinks |= template.opens_thought(self._template)
+        self.capabilities = Capabilities(
+            options=_OPTIONS, tokens=True, processors=True, sequences=True, reasoning=self._thinks
+        )
         self._evaluated: list[int] = []
+        self._evaluating, self._branching = asyncio.Lock(), asyncio.Lock()
         self._work: asyncio.Future[Any] | None = None
         self._closed = False
         self.vocab = build_vocab(runtime.token_names(), added, config)
@@ -84,13 +102,16 @@ class WebLlm:
                     if runtime.lost and not isinstance(event, Finish):
                         raise WebLlmError("DeviceLostError", "")
         except WebLlmError as error:
-            self._evaluated = []
-            if runtime.lost:
-                raise EngineError(
-                    "The GPU device was lost, often for want of memory. The next request loads "
-                    f"{self.info.name} again. {_USE_THE_CPU}"
-                ) from None
-            raise EngineError(f"web-llm failed: {error}. {_USE_THE_CPU}") from None
+            raise self._failure(runtime, error) from None
+
+    def _failure(self, runtime: Runtime, error: WebLlmError) -> EngineError:
+        self._evaluated = []
+        if runtime.lost:
+            return EngineError(
+                "The GPU device was lost, often for want of memory. The next request loads "
+                f"{self.info.name} again. {_USE_THE_CPU}"
+            )
+        return EngineError(f"web-llm failed: {error}. {_USE_THE_CPU}")
 
     async def _generate(
         self, request: Request, hook: Hook | None
@@ -106,25 +127,29 @@ class WebLlm:
         sampler = Sampler(options, self.vocab)
         text = self._reply_text(request, thinking=thinking)
         constrained = await self._start_grammar(request)
-        cached = self._reuse(tokens if options.get("cache_prompt", True) else [])
-        for start in range(cached, len(tokens), self.runtime.chunk_size):
-            yield Progress("prefill", start, len(tokens))
-            await self._forward(tokens[start : start + self.runtime.chunk_size])
-        yield Progress("prefill", len(tokens), len(tokens))
+        if not options.get("cache_prompt", True):
+            self._evaluated = []
+        done = cached = shared_length(self._evaluated, tokens[:-1])
+        yield Progress("prefill", done, len(tokens))
+        while done < len(tokens):
+            done, evaluated, logits = await self._advance(tokens, len(tokens) - 1)
+            cached = min(cached, done - evaluated)
+            yield Progress("prefill", done, len(tokens))
         prefilled = perf_counter()
         if hook:
             hook.begin(prompt)
 
         limit = min(options.get("max_tokens", self.n_ctx), self.n_ctx - len(tokens))
         reason: FinishReason = "length"
+        hidden = self.vocab.special - self.vocab.controls_in(options.get("stop", ()))
         for count in range(1, limit + 1):
-            if count > 1:
-                await self._forward(tokens[-1:])
-            raw = self._scores.copy() if options.get("logprobs") else None
-            token = await self._choose(sampler, hook, tokens, constrained=constrained)
+            while done < len(tokens):
+                done, _, logits = await self._advance(tokens, len(tokens) - 1)
+            raw = logits[0].copy() if options.get("logprobs") else None
+            token = await self._choose(logits[0], sampler, hook, tokens, constrained=constrained)
             tokens.append(token)
             ended = token in self.vocab.ends
-            piece = b"" if token in self.vocab.special else self.vocab.piece(token)
+            piece = b"" if token in hidden else self.vocab.piece(token)
             reasoning, content = text.feed(piece, final=ended or count == limit)
             top = options.get("top_logprobs", 0)
             logprobs = () if raw is None else (logprob_entry(raw, token, top, self.vocab),)
@@ -142,17 +167,16 @@ class WebLlm:
         )
 
     async def _choose(
-        self, sampler: Sampler, hook: Hook | None, history: list[int], *, constrained: bool
+        self,
+        scores: Any,
+        sampler: Sampler,
+        hook: Hook | None,
+        history: list[int],
+        *,
+        constrained: bool,
     ) -> int:
-        scores = self._scores
-        if not np.isfinite(scores.max()):
-            self._evaluated = []
-            raise EngineError(
-                "The GPU gave logits that are not numbers, as some do with 16-bit floats. "
-                f"Try the model's q4f32 variant. {_USE_THE_CPU}"
-            )
         if hook:
-            hook.apply(scores)
+            await hook.apply_async(scores)
         if constrained:
             mask = np.frombuffer(await self._finish(self.runtime.grammar_mask()), np.uint8)
             scores[np.unpackbits(mask, count=len(scores), bitorder="little") == 0] = -np.inf
@@ -244,10 +268,36 @@ class WebLlm:
             raise OptionError("The reply's first tokens break its grammar or JSON schema.")
         return True
 
+    async def advance(self, tokens: Sequence[int], first: int) -> Advance:
+        """All the way to `first`, or two long sequences would undo each other's chunks for ever."""
+        async with self._branching:
+            await self._ready()
+            runtime, evaluated = self.runtime, 0
+            try:
+                while not len((step := await self._advance(list(tokens), first)).logits):
+                    evaluated += step.evaluated
+            except WebLlmError as error:
+                raise self._failure(runtime, error) from None
+            return step._replace(evaluated=evaluated + step.evaluated)
+
+    async def _advance(self, tokens: list[int], first: int) -> Advance:
+        """Evaluate a chunk. There is one cache, so replies and sequences take turns with it."""
+        async with self._evaluating:
+            await self._idle()
+            start = self._reuse(tokens[:first])
+            end = min(first + 1, start + self.runtime.chunk_size)
+            await self._forward(tokens[start:end])
+            if not np.isfinite(self._scores.max()):
+                self._evaluated = []
+                raise EngineError(
+                    "The GPU gave logits that are not numbers, as some do with 16-bit floats. "
+                    f"Try the model's q4f32 variant. {_USE_THE_CPU}"
+                )
+            return Advance(end, end - start, self._scores[None][: end > first].copy())
+
     def _reuse(self, tokens: Sequence[int]) -> int:
-        """Cut the KV cache back to what `tokens` starts with, leaving one token to evaluate."""
-        pairs = zip(self._evaluated, tokens[:-1], strict=False)
-        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+        """Cut the KV cache back to what `tokens` starts with."""
+        shared = shared_length(self._evaluated, tokens)
         surplus = len(self._evaluated) - shared
         if not shared or (surplus and not self.runtime.drop(surplus)):
             shared = 0
@@ -294,6 +344,19 @@ class WebLlm:
         await self._ready()
         return len((await self._prompt(request))[0])
 
+    async def prompt_tokens(self, request: Request) -> list[int]:
+        await self._ready()
+        return (await self._prompt(request))[0]
+
+    async def make_room(self) -> None:
+        pass
+
+    def open_branch(self) -> Branch:
+        return _Branch(self)
+
+    def batch_width(self, request: Request) -> int:
+        return 1
+
     async def embed(self, text: str, *, normalize: bool) -> tuple[list[Any], int]:
         raise UnsupportedError("Embeddings need a GGUF model.")
 
@@ -305,3 +368,22 @@ class WebLlm:
             self._closed = True
             await self._idle()
             await self.runtime.close()
+
+
+class _Branch:
+    """It holds nothing: the engine's cache keeps the tokens that were evaluated last."""
+
+    def __init__(self, engine: WebLlm) -> None:
+        self._engine = engine
+
+    async def advance(self, tokens: Sequence[int], first: int) -> Advance:
+        return await self._engine.advance(tokens, first)
+
+    def fork(self) -> Branch:
+        return self
+
+    def keep(self, length: int) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

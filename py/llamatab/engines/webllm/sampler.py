@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import EngineError
 from ...vocab import Vocab
-from ..protocol import Json
+from ..protocol import GrammarDeadEnd, Json
 
 Scores = NDArray[np.float32]
 Indices = NDArray[np.intp]
@@ -53,7 +52,7 @@ class Sampler:
         self._penalize(scores, history)
         best = int(scores.argmax())
         if not scores[best] > -np.inf:
-            raise EngineError(
+            raise GrammarDeadEnd(
                 "No token is left to choose: the processors, logit_bias and the grammar together "
                 "ban them all. Loosen one of them."
             )

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from llamatab.processors import Ids, Scores
-from llamatab.processors.builtins.helpers import check_texts, end_tokens, tokens_within
+from llamatab.processors.builtins.helpers import Forkable, check_texts, end_tokens, tokens_within
 from llamatab.vocab import Vocab
 
 
-class MultipleChoice:
+class MultipleChoice(Forkable):
     """The reply is exactly one of `choices`. The model picks it, one token at a time."""
 
     def __init__(self, vocab: Vocab, choices: Iterable[str]) -> None:

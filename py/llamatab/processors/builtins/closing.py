@@ -3,11 +3,17 @@
 import numpy as np
 
 from llamatab.processors import Ids, Scores
-from llamatab.processors.builtins.helpers import check_count, check_texts, end_tokens, tokens_within
+from llamatab.processors.builtins.helpers import (
+    Forkable,
+    check_count,
+    check_texts,
+    end_tokens,
+    tokens_within,
+)
 from llamatab.vocab import Vocab
 
 
-class ClosingPhrase:
+class ClosingPhrase(Forkable):
     """When ending is the model's first choice, or after `within` tokens, it writes `phrase`."""
 
     def __init__(self, vocab: Vocab, phrase: str, within: int | None = None) -> None:

@@ -1,11 +1,20 @@
-"""Argument checks and vocabulary look-ups that several built-ins share."""
+"""What several built-ins share: forking, argument checks and vocabulary look-ups."""
 
+import copy
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Self
 
 from llamatab.errors import OptionError
 from llamatab.vocab import Vocab
+
+
+class Forkable:
+    """Lets replies that use one processor share batches, each with a copy of it."""
+
+    def fork(self) -> Self:
+        return copy.deepcopy(self)
 
 
 def check_vocab(vocab: Vocab) -> Vocab:

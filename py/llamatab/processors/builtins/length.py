@@ -3,11 +3,11 @@
 import numpy as np
 
 from llamatab.processors import Ids, Scores
-from llamatab.processors.builtins.helpers import check_count, check_number, end_tokens
+from llamatab.processors.builtins.helpers import Forkable, check_count, check_number, end_tokens
 from llamatab.vocab import Vocab
 
 
-class MinLength:
+class MinLength(Forkable):
     """The reply cannot end before it has `tokens` tokens."""
 
     def __init__(self, vocab: Vocab, tokens: int) -> None:

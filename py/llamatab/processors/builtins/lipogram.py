@@ -3,11 +3,11 @@
 import numpy as np
 
 from llamatab.processors import Ids, Scores
-from llamatab.processors.builtins.helpers import check_texts, check_vocab
+from llamatab.processors.builtins.helpers import Forkable, check_texts, check_vocab
 from llamatab.vocab import Vocab
 
 
-class Lipogram:
+class Lipogram(Forkable):
     """Bans every token that holds one of `letters`, in either case."""
 
     def __init__(self, vocab: Vocab, letters: str = "e") -> None:

@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from llamatab.processors import Ids, Scores
-from llamatab.processors.builtins.helpers import check_count
+from llamatab.processors.builtins.helpers import Forkable, check_count
 
 
-class NoRepeatNGram:
+class NoRepeatNGram(Forkable):
     """No `n` tokens in a row occur twice in the reply. It may still quote the prompt."""
 
     def __init__(self, n: int = 3) -> None:

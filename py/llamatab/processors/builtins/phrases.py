@@ -8,14 +8,14 @@ import numpy as np
 
 from llamatab.errors import OptionError
 from llamatab.processors import Ids, Rewind, Scores
-from llamatab.processors.builtins.helpers import check_count, check_texts, check_vocab
+from llamatab.processors.builtins.helpers import Forkable, check_count, check_texts, check_vocab
 from llamatab.vocab import Vocab
 
 MAX_TRIES = 64
 STRAY_BYTES = bytes(range(128, 256)).decode("ascii", errors="surrogateescape")
 
 
-class BanPattern:
+class BanPattern(Forkable):
     """No text that matches the regular expression is shown.
 
     The stream runs `reach` characters behind the model. A longer match is still never completed,

@@ -1,11 +1,11 @@
 """Keep the reply close to the words it was given."""
 
 from llamatab.processors import Ids, Scores
-from llamatab.processors.builtins.helpers import check_number, check_vocab
+from llamatab.processors.builtins.helpers import Forkable, check_number, check_vocab
 from llamatab.vocab import Vocab
 
 
-class FavourPrompt:
+class FavourPrompt(Forkable):
     """Adds `boost` to each token that starts a word of the prompt. A negative one avoids them."""
 
     def __init__(self, vocab: Vocab, boost: float = 2.0) -> None:

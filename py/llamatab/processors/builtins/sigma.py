@@ -3,10 +3,10 @@
 import numpy as np
 
 from llamatab.processors import Ids, Scores
-from llamatab.processors.builtins.helpers import check_number
+from llamatab.processors.builtins.helpers import Forkable, check_number
 
 
-class TopNSigma:
+class TopNSigma(Forkable):
     """Keeps the tokens whose logits lie within `n` standard deviations of the highest."""
 
     def __init__(self, n: float = 1.0) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llamatab.processors import Ids, Scores
-from llamatab.processors.builtins.helpers import check_number, check_vocab
+from llamatab.processors.builtins.helpers import Forkable, check_number, check_vocab
 from llamatab.vocab import Vocab
 
 
-class Watermark:
+class Watermark(Forkable):
     """`key` and the previous token colour a `fraction` of all tokens green. Those gain `boost`."""
 
     def __init__(

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from llamatab.processors import Ids, Scores
-from llamatab.processors.builtins.helpers import check_number, check_texts, check_vocab
+from llamatab.processors.builtins.helpers import Forkable, check_number, check_texts, check_vocab
 from llamatab.vocab import Vocab
 
 GAPS = (string.whitespace + string.punctuation).encode()
 SHORT = 4  # "cat" may end "bobcat". A longer word counts even without a space: "ofParis".
 
 
-class WordFollower:
+class WordFollower(Forkable):
     """Knows which words the reply is in the middle of. Works on lower-case bytes."""
 
     def __init__(self, vocab: Vocab, words: str | Iterable[str]) -> None:

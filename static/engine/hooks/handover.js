@@ -1,7 +1,7 @@
-// The engine's side of passing logits to Python; scores.js is the other. It runs ahead of hooks.js.
+// The engine's side of passing logits to Python; ../scores.js is the other.
 // The engine stands still until Python has answered, so this is written for latency.
 
-/** @type {any} */ (self).llamatabHandover = (() => {
+export const handover = (() => {
   // A candidate is {int32 id, float logit, float p}. Logits are moved as bits, which is quicker.
   const RECORD = 3;
   const [MASKED] = new Int32Array(Float32Array.of(-Infinity).buffer);
