@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 
 from ..errors import ContextOverflowError, EngineError, LlamatabError, OptionError
+from ..platform.engines import WebLlmError
 from .protocol import GrammarDeadEnd, Json
 
 Log = Sequence[tuple[str, str]]
@@ -68,6 +69,26 @@ def _joined(log: Log) -> str:
     return "\n".join(text for _, text in log)
 
 
+# Servers share no error codes, and web-llm throws plain errors.
+
+
+def server_found_it_too_long(reason: str) -> bool:
+    return bool(re.search(r"context.(size|length|window)|maximum context", reason, re.IGNORECASE))
+
+
+def server_wants_newer_limit(reason: str) -> bool:
+    return "max_completion_tokens" in reason
+
+
+def webllm_lost_device(error: WebLlmError) -> bool:
+    return error.name == "DeviceLostError" or "disposed" in str(error)
+
+
+def webllm_could_not_download(error: WebLlmError) -> bool:
+    # Safari's words for a failed fetch are "Load failed".
+    return bool(re.search(r"fetch|network|^load failed", str(error), re.IGNORECASE))
+
+
 # A template has to be judged before the engine starts, and so by its text.
 
 
@@ -82,6 +103,11 @@ def shows_tool_calls(template: str) -> bool:
 
 def may_reason(template: str) -> bool:
     return any(word in template.lower() for word in ("think", "reasoning"))
+
+
+def opens_thought(text: str) -> bool:
+    """Whether a prompt ends in an open thought, so that the reply holds only the closing tag."""
+    return text.rstrip().endswith("<think>")
 
 
 def call_opener(template: str) -> str:

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from ...errors import ContextOverflowError, EngineError, LlamatabError, OptionError
 from ...formats import nesting
 from ...platform.http import Send
+from .. import wording
 from ..protocol import Json
 from .events import MAX_EVENT_BYTES, EventReader
 
@@ -22,8 +23,6 @@ _DEFAULT_TIMEOUT = 600  # A server on a CPU may read a long prompt for minutes, 
 _QUOTED_FROM = 8192
 _TAG = re.compile(r"(?is)<(script|style)\b.*?(</\1>|$)|<[^<>]*(>|$)")
 _PAGE = re.compile(r"(?i)<(!doctype|html|head|body|title|h[1-6]|p|div|pre|center|br)\b[^<>]*>")
-_OVERFLOW = re.compile(r"context.(size|length|window)|maximum context", re.IGNORECASE)
-
 
 T = TypeVar("T")
 Read = Callable[[], Awaitable[bytes]]
@@ -178,9 +177,9 @@ class Client:
         if status in (401, 403):
             remedy = "Check the API key" if self._key else "It needs an API key (api_key)"
             return EngineError(f"{self.url} refused access ({said}). {remedy}.")
-        if _OVERFLOW.search(reason):
+        if wording.server_found_it_too_long(reason):
             return ContextOverflowError(f"The prompt is too long for the server ({said}).")
-        if status == 400 and "max_completion_tokens" in reason:
+        if status == 400 and wording.server_wants_newer_limit(reason):
             return LimitNameError(f"The server refused the request ({said}).")
         if status == 404:
             return NotFoundError(f"{url} was not found ({said}). Check the address and the model.")

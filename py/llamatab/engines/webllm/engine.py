@@ -75,7 +75,7 @@ class WebLlm:
         self._scores = np.empty(len(self.vocab), np.float32)
         self.n_ctx = plan.n_ctx
         example = "".join(template.render(self._template, [{"role": "user", "content": "{user}"}]))
-        self.info = replace(plan.info, chat_template=example + "<think>" * self._thinks)
+        self.info = replace(plan.info, chat_template=example)
         self.notices = list(plan.notices)
         self.report: Json = {"adapter": plan.adapter.name, "n_batch": runtime.chunk_size}
 

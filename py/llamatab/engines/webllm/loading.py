@@ -15,7 +15,7 @@ from ...platform.engines import WebLlmError
 from ...platform.http import Interrupted
 from ...progress import OnProgress, Progress
 from ...store.info import DEFAULT_CONTEXT, ModelInfo
-from .. import device
+from .. import device, wording
 from ..protocol import Json
 from . import catalog, shelf
 from .shelf import CachedFile
@@ -104,12 +104,12 @@ class Plan:
         name = self.model.name
         if error.name == "QuotaExceededError":
             return StorageError(f"The storage filled up with {name}. Delete a model and try again.")
-        if error.name == "DeviceLostError" or "disposed" in str(error):
+        if wording.webllm_lost_device(error):
             return ModelError(
                 f"The GPU device was lost while loading {name}, often for want of memory. "
                 f"Choose a smaller model or n_ctx. {_INSTEAD}"
             )
-        if "fetch" in str(error).lower() or "network" in str(error).lower():
+        if wording.webllm_could_not_download(error):
             return StorageError(
                 f"{name} could not be downloaded ({error}). Check the connection and the "
                 "address, then try again: finished files are kept."

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
+from .. import wording
 from ..protocol import Json
 
 # How models that think are told not to: the reply is begun with an empty thought.
@@ -13,8 +14,7 @@ END_THOUGHT = "\n</think>\n\n"
 
 
 def opens_thought(template: Json) -> bool:
-    """Whether it writes the opening tag for the model, so that a reply holds only the closing."""
-    return render(template, [])[-1].rstrip().endswith("<think>")
+    return wording.opens_thought(render(template, [])[-1])
 
 
 def render(template: Json, messages: Sequence[Json]) -> list[str]:
@@ -30,8 +30,8 @@ def render(template: Json, messages: Sequence[Json]) -> list[str]:
     opening = turns.pop()[1] if turns and turns[-1][0] == "assistant" else ""
     names, separators = template["roles"], template["seps"]
     # Only a new reply begins with an open thought. Earlier ones hold just their answers.
-    if (fresh := names["assistant"]).endswith("<think>"):
-        names = names | {"assistant": fresh.removesuffix("<think>").removesuffix("\n")}
+    if wording.opens_thought(fresh := names["assistant"]):
+        names = names | {"assistant": fresh.rstrip().removesuffix("<think>").removesuffix("\n")}
     parts = [system] if system else []
     for index, (role, text) in enumerate(turns):
         nameless = index == 0 and system and template.get("add_role_after_system_message") is False
