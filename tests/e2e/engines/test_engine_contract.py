@@ -1,6 +1,7 @@
 """One suite for every engine. Capability flags decide what each must do, and what it must refuse.
 
-All run the same weights, so each must also give the tokens of llama.cpp on the CPU.
+All run the same weights, so each must also give the tokens of llama.cpp on the CPU. The other
+architectures have weights of their own, and must give the tokens of llama.cpp's stock kernels.
 """
 
 import asyncio
@@ -10,11 +11,12 @@ import pytest
 from tokenizers import Tokenizer
 
 import llamatab
-from llamatab.processors import Trace
+from llamatab.processors import Rewind, Trace
+from tests.support.architectures import TINY, tiny
 from tests.support.browser import in_browser, shared_model
-from tests.support.twin import CHAT, GREEDY, Watcher, farthest, greedy, piece, text
+from tests.support.twin import CHAT, GREEDY, Watcher, farthest, greedy, piece, reference, text
 
-# The tab, the fixture that gives the source, the load options, and what must then be in use.
+# The tab, the fixture or architecture of the source, the load options, and what must be in use.
 SUBJECTS = {
     "cpu": ("swiftshader", "gguf", {"device": "cpu"}, ("cpu", "main")),
     "compat": ("swiftshader", "gguf", {"device": "cpu", "build": "compat"}, ("cpu", "compat")),
@@ -22,6 +24,18 @@ SUBJECTS = {
     "server": ("swiftshader", "twin_server", {}, ("remote", None)),
     "web-llm": ("swiftshader", "mlc", {}, ("webgpu", None)),
 }
+ARCHITECTURES = {
+    "sliding-window": "gemma3",
+    "hybrid": "qwen35",
+    "recurrent": "mamba2",
+    "experts": "gpt-oss",
+}
+SUBJECTS |= {
+    kind: ("swiftshader", architecture, {"device": "cpu"}, ("cpu", "main"))
+    for kind, architecture in ARCHITECTURES.items()
+}
+# A recurrent state cannot go back one token, only to a checkpoint, 4 before the prompt's end.
+READ_AGAIN = {"qwen35": 4, "mamba2": 4}
 TEXTS = ["The sea's  edge, 1234.", "def f(x):\n\treturn x  # 海 🌊", "<|im_start|>user"]
 SELDOM_SUPPORTED = {
     "mirostat_mode": 2,
@@ -36,14 +50,25 @@ def subject(request):
     return SUBJECTS[request.param]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def harness(request, subject):
     return request.getfixturevalue(subject[0])
 
 
-@pytest.fixture
-def load(request, subject):
+@pytest.fixture(scope="module")
+def load(request, server, subject):
+    if subject[1] in TINY:
+        return {"source": server.share(tiny(subject[1])), **subject[2]}
     return {"source": request.getfixturevalue(subject[1]), **subject[2]}
+
+
+@pytest.fixture(scope="module")
+def on_cpu(on_cpu, harness, subject, load):
+    return harness.call(stock_reference, source=load["source"]) if subject[1] in TINY else on_cpu
+
+
+async def stock_reference(source):
+    return await reference(source, kernels=False)
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +116,8 @@ async def test_a_reply_matches_the_cpu_streamed_or_not(load, on_cpu):
     chunks = [c async for c in await model.create_chat_completion(CHAT, stream=True, **GREEDY)]
     assert [each for each in map(piece, chunks) if each] == on_cpu["pieces"]
     timings = chunks[-1]["timings"]
-    assert (timings["cache_n"], timings["prompt_n"]) == (len(on_cpu["prompt"]) - 1, 1)
+    again = READ_AGAIN.get(model.info.architecture, 1)
+    assert (timings["cache_n"], timings["prompt_n"]) == (len(on_cpu["prompt"]) - again, again)
     assert timings["predicted_per_second"] > 0
     assert model.stats["last"] == timings
 
@@ -145,6 +171,58 @@ async def test_the_token_view_records_and_branches(load, on_cpu):
         reply = await greedy(model, trace=branch, prefix_tokens=start, max_tokens=1)
         assert branch.tokens[:2] == start != trace.tokens[:2]
         assert reply.startswith(model.detokenize(start).rstrip("\ufffd"))
+
+
+class SecondThoughts(Watcher):
+    """Takes back its fourth and fifth tokens, once."""
+
+    unsettled, rewound = 2, False
+
+    def accept(self, token):
+        super().accept(token)
+        if len(self.accepted) == 5:
+            raise Rewind(2)
+
+    def rewind(self, count):
+        self.rewound = True
+
+
+@in_browser
+async def test_after_backtracking_the_model_is_where_it_was(load, on_cpu):
+    model = await shared_model(**load)
+    if await runs_processors(model):
+        watcher = SecondThoughts()
+        assert await greedy(model, logits_processor=[watcher]) == on_cpu["text"]
+        assert watcher.rewound and watcher.ids[5:7] == watcher.ids[3:5]
+        assert max(map(farthest, watcher.scores[5:7], watcher.scores[3:5])) < 0.05
+
+
+@pytest.mark.parametrize("name", ["cpu", *ARCHITECTURES])
+def test_a_saved_cache_goes_on_and_never_mixes_two_chats(swiftshader, server, gguf, name):
+    source = server.share(tiny(ARCHITECTURES[name])) if name in ARCHITECTURES else gguf
+    swiftshader.call(switches_between_chats, source=source)
+
+
+async def switches_between_chats(source):
+    async def ask(key, prompt):
+        watcher = Watcher()
+        options = {"temperature": 0, "max_tokens": 3, "logits_processor": [watcher]}
+        reply = await model.create_completion(prompt, cache_key=key, **options)
+        return watcher.accepted, watcher.scores, reply["timings"]["prompt_n"]
+
+    async with await llamatab.load(source, device="cpu") as model:
+        fox, owl = list(range(300, 600)), list(range(600, 880))
+        said, scores, _ = await ask("fox", fox)
+        longer = [*fox, *said, 40, 41]
+        _, later_scores, _ = await ask(None, longer)
+
+        await ask("owl", owl)
+        assert (await ask("fox", longer))[1:] == (later_scores, 3)
+        # Going back into a restored chat must not find the checkpoints of the one before.
+        await ask("owl", owl)
+        assert (await ask("fox", fox))[1] == scores
+    for key in ("fox", "owl"):
+        await llamatab.drop_kv_cache(key)
 
 
 @in_browser
