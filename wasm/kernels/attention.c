@@ -13,6 +13,8 @@ Query query_at(const Attention *a, size_t key_head, size_t index) {
       .vector = (const float *)row_at(a->q, token, head, batch),
       .mask = a->mask ? (const uint16_t *)row_at(a->mask, token, 0, batch % a->mask->ne[3]) : NULL,
       .out = (float *)row_at(a->node, head, token, batch),
+      .largest = a->sinks ? ((const float *)a->sinks->data)[head] * LOG2_E : LOWEST_SCORE,
+      .total = a->sinks ? 1 : 0,
   };
 }
 
@@ -29,20 +31,20 @@ uint32_t find_rows(const Attention *a, size_t key_head, size_t key, size_t count
 }
 
 static bool is_plain_cache(const Tensor *t) {
-  return is_float(t->type) && t->ne[0] % 8 == 0 && t->ne[0] <= MAX_HEAD_SIZE && t->ne[1] > 0;
+  return is_readable_cache(t->type) && t->ne[0] % 8 == 0 && t->ne[0] <= MAX_HEAD_SIZE &&
+         t->ne[1] > 0;
 }
 
-// ALiBi, soft caps, sinks and quantised caches are left to the stock code.
+// ALiBi is left to the stock code.
 static bool is_supported(const Attention *a) {
-  const Tensor *node = a->node, *sinks = node->src[4];
   return a->q->type == TYPE_F32 && is_plain_cache(a->k) && is_plain_cache(a->v) &&
-         a->k->ne[2] == a->v->ne[2] && !sinks && node->params.floats[MAX_BIAS] == 0 &&
-         node->params.floats[SOFTCAP] == 0 &&
+         a->k->ne[2] == a->v->ne[2] && a->node->params.floats[MAX_BIAS] == 0 &&
          (!a->mask || (a->mask->type == TYPE_F16 && a->mask->ne[2] == 1));
 }
 
 bool attend(const Tensor *node) {
-  Attention a = {node, node->src[0], node->src[1], node->src[2], node->src[3], node->src[5]};
+  Tensor *const *sources = node->src;
+  Attention a = {node, sources[0], sources[1], sources[2], sources[3], sources[5], sources[4]};
   if (!is_supported(&a)) return false;
   a.key_size = a.k->ne[0];
   a.value_size = a.v->ne[0];
@@ -51,6 +53,7 @@ bool attend(const Tensor *node) {
   a.sharing = a.q->ne[2] / a.k->ne[2];
   a.queries = a.q->ne[1] * a.sharing;
   a.scale = node->params.floats[SCALE] * LOG2_E;
+  a.cap = node->params.floats[SOFTCAP] * LOG2_E;
   if (!attend_in_slices(&a)) attend_in_tiles(&a);
   return true;
 }

@@ -6,6 +6,7 @@
 // query's result thus depends on neither its batch, the cache's padding nor the number of threads.
 #pragma once
 
+#include "activations.h"
 #include "floats.h"
 
 enum { SLICE = 128, F16_MINUS_INFINITY = 0xFC00 };
@@ -15,11 +16,13 @@ static const float LOWEST_SCORE = -1e30f;  // finite, so that differences from i
 typedef struct {
   const Tensor *node, *q, *k, *v, *mask;
   const Tensor *key_rows;  // which row of the cache each key is in; NULL if they are in order
+  const Tensor *sinks;     // for each head, the score of a key that has no value; or NULL
   size_t key_size, value_size, keys;
   size_t key_heads;  // of all batches
   size_t sharing;    // query heads for each key head
   size_t queries;    // for each key head: tokens * sharing
   float scale;       // gives scores in base two
+  float cap;         // what scores level off at, in base two; 0 if they do not
 } Attention;
 
 // A softmax over some keys: the largest score, and the total of 2^(score - largest).
@@ -32,7 +35,7 @@ typedef struct {
   Floats old, added;
 } Blend;
 
-INLINE Softmax empty_softmax(void) { return (Softmax){splat(LOWEST_SCORE), splat(0)}; }
+INLINE Floats capped(Floats scores, float cap) { return cap * tanh_of(scores * (1 / cap)); }
 
 INLINE Floats blended(Blend blend, Floats old, Floats added) {
   return multiply_add(added, blend.added, old * blend.old);
@@ -53,6 +56,7 @@ typedef struct {
   const float *vector;
   const uint16_t *mask;  // an f16 for each key, or NULL
   float *out;
+  float largest, total;  // its softmax before any key: the sink's, or an empty one
 } Query;
 
 // An index past the end gives the last query again, which fills up a tile at the edge.
@@ -66,7 +70,11 @@ INLINE const uint8_t *first_row(const Tensor *cache, size_t key_head) {
 // The others get row 0, which is safe to read.
 uint32_t find_rows(const Attention *a, size_t key_head, size_t key, size_t count, uint32_t *rows);
 
+// Converts `size` values of a cache of any supported type, exactly. Writes them `stride` apart.
+void read_cache_row(Type type, Floats *out, size_t stride, const uint8_t *row, size_t size);
+bool is_readable_cache(Type type);
+
 void attend_in_tiles(const Attention *a);
 
-// For few queries on an f16 cache; otherwise returns false.
+// For few queries; otherwise returns false.
 bool attend_in_slices(const Attention *a);

@@ -35,13 +35,13 @@ static void start(const Unit *unit, QueryTile *tile, size_t first_query) {
   for (int lane = 0; lane < TILE_COLUMNS; lane++) {
     tile->queries[lane] = query_at(a, unit->key_head, first_query + lane);
     vectors[lane] = tile->queries[lane].vector;
+    tile->whole[lane / 4].largest[lane % 4] = tile->queries[lane].largest;
+    tile->whole[lane / 4].total[lane % 4] = tile->queries[lane].total;
   }
   interleave_columns(tile->vectors, vectors, a->key_size);
   __builtin_memset(tile->sums, 0, a->value_size * sizeof(Lanes));
-  for (int v = 0; v < TILE_VECTORS; v++) {
+  for (int v = 0; v < TILE_VECTORS; v++)
     for (size_t d = 0; d < a->key_size; d++) tile->vectors[d][v] *= a->scale;
-    tile->whole[v] = empty_softmax();
-  }
 }
 
 static Visibility visibility(const Attention *a, const QueryTile *tile, size_t key,
@@ -72,30 +72,33 @@ static void add_mask(const QueryTile *tile, size_t key, uint32_t present, Lanes 
 
 static void unpack_keys(const Unit *unit, int block, Floats *keys) {
   const Tensor *k = unit->a->k;
+  size_t size = k->ne[0];
   const uint8_t *first = first_row(k, unit->key_head), *rows[TILE_ROWS];
-  for (int key = 0; key < KEYS; key += TILE_ROWS, keys += k->ne[0]) {
+  Floats plain[TILE_ROWS][size / 4];
+  for (int key = 0; key < KEYS; key += TILE_ROWS, keys += size) {
     for (int r = 0; r < TILE_ROWS; r++) rows[r] = first + unit->rows[block][key + r] * k->nb[1];
-    interleave(k->type, keys, 1, rows, k->ne[0]);
-  }
-}
-
-INLINE void unpack_values_as(Type type, const Unit *unit, int block, Floats values[][KEYS]) {
-  const Tensor *v = unit->a->v;
-  const uint8_t *first = first_row(v, unit->key_head);
-  size_t eighths = v->ne[0] / 8;
-  ROLLED for (int key = 0; key < KEYS; key++) {
-    const uint8_t *row = first + unit->rows[block][key] * v->nb[1];
-    ROLLED for (size_t i = 0; i < eighths; i++) {
-      Eight eight = load_eight(type, row, i);
-      values[2 * i][key] = eight.even;
-      values[2 * i + 1][key] = eight.odd;
+    if (is_float(k->type)) {
+      interleave(k->type, keys, 1, rows, size);
+      continue;
+    }
+    for (int r = 0; r < TILE_ROWS; r++) read_cache_row(k->type, plain[r], 1, rows[r], size);
+    for (size_t d = 0; d < size / 4; d++) {  // the same order as `interleave` gives
+      v128_t lines[TILE_ROWS];
+      UNROLLED for (int r = 0; r < TILE_ROWS; r++) lines[r] = (v128_t)plain[r][d];
+      transpose(lines);
+      UNROLLED for (int part = 0; part < PARTIAL_SUMS; part++)
+        keys[part * (size / 4) + d] = (Floats)lines[part];
     }
   }
 }
 
 static void unpack_values(const Unit *unit, int block, Floats values[][KEYS]) {
-  if (unit->a->v->type == TYPE_F16) unpack_values_as(TYPE_F16, unit, block, values);
-  else unpack_values_as(unit->a->v->type, unit, block, values);
+  const Tensor *v = unit->a->v;
+  const uint8_t *first = first_row(v, unit->key_head);
+  for (int key = 0; key < KEYS; key++) {
+    const uint8_t *row = first + unit->rows[block][key] * v->nb[1];
+    read_cache_row(v->type, &values[0][key], KEYS, row, v->ne[0]);
+  }
 }
 
 static void score_block(Unit *unit, int block, size_t key) {
@@ -112,6 +115,8 @@ static void score_block(Unit *unit, int block, size_t key) {
     Lanes *scores = tile->scores + block * KEYS;
     for (int i = 0; i < KEYS; i += TILE_ROWS)
       multiply_float_tile(scores + i, keys[i / TILE_ROWS], tile->vectors, a->key_size);
+    for (int i = 0; a->cap && i < KEYS; i++)
+      UNROLLED for (int v = 0; v < TILE_VECTORS; v++) scores[i][v] = capped(scores[i][v], a->cap);
     if (seen == MIXED) add_mask(tile, key, present, scores);
   }
 }

@@ -42,9 +42,13 @@ typedef enum {
   OP_SET_ROWS = 42,
   OP_ROPE = 48,
   OP_FLASH_ATTENTION = 74,
+  OP_SSM_CONV = 76,
+  OP_GATED_DELTA_NET = 86,
+  OP_UNARY = 92,
+  OP_GLU = 101,
 } Op;
 
-enum { FLAG_COMPUTE = 16, MAX_SOURCES = 10, USAGE_WEIGHTS = 1 };
+enum { FLAG_COMPUTE = 16, MAX_SOURCES = 10, USAGE_WEIGHTS = 1, GLU_GELU = 1 };
 
 typedef struct Tensor {
   Type type;
@@ -142,6 +146,16 @@ Tensor *ggml_mul_mat_id(Context *, Tensor *experts, Tensor *input, Tensor *choic
 ENGINE(ggml_flash_attention)
 Tensor *ggml_flash_attention(Context *, Tensor *q, Tensor *k, Tensor *v, Tensor *mask,
                              Tensor *key_rows, float scale, float max_bias, float softcap);
+ENGINE(ggml_add_sinks) void ggml_add_sinks(Tensor *attention, Tensor *sinks);
+ENGINE(ggml_delta_net)
+Tensor *ggml_delta_net(Context *, Tensor *q, Tensor *k, Tensor *v, Tensor *gates, Tensor *strengths,
+                       Tensor *state, int64_t snapshots);
+ENGINE(ggml_ssm_conv) Tensor *ggml_ssm_conv(Context *, Tensor *inputs, Tensor *weights);
+ENGINE(ggml_glu) Tensor *ggml_glu(Context *, Tensor *gate, Tensor *up, int function);
+ENGINE(ggml_gelu) Tensor *ggml_gelu(Context *, Tensor *input);
+ENGINE(ggml_sigmoid) Tensor *ggml_sigmoid(Context *, Tensor *input);
+ENGINE(ggml_silu) Tensor *ggml_silu(Context *, Tensor *input);
+ENGINE(ggml_tanh) Tensor *ggml_tanh(Context *, Tensor *input);
 ENGINE(ggml_new_graph) Graph *ggml_new_graph(Context *, size_t size, bool gradients);
 ENGINE(ggml_build_forward_expand) void ggml_build_forward_expand(Graph *, Tensor *result);
 ENGINE(ggml_graph_plan) void ggml_graph_plan(Plan *out, const Graph *, int n_threads, Pool *);
@@ -149,6 +163,10 @@ ENGINE(ggml_graph_compute) int ggml_graph_compute(Graph *, Plan *);
 
 static inline int64_t element_count(const Tensor *t) {
   return t->ne[0] * t->ne[1] * t->ne[2] * t->ne[3];
+}
+
+static inline bool has_float_rows(const Tensor *t) {
+  return t->type == TYPE_F32 && t->nb[0] == sizeof(float);
 }
 
 static inline uint8_t *row_at(const Tensor *t, size_t i1, size_t i2, size_t i3) {

@@ -70,6 +70,10 @@ static Kernel kernel_for(const Tensor *node) {
     case OP_MUL_MAT: return multiply_matrices;
     case OP_MUL_MAT_ID: return multiply_experts;
     case OP_FLASH_ATTENTION: return attend;
+    case OP_GATED_DELTA_NET: return run_delta_net;
+    case OP_SSM_CONV: return convolve;
+    case OP_UNARY:
+    case OP_GLU: return is_activation(node) ? activate : NULL;
     default: return NULL;
   }
 }

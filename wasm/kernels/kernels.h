@@ -8,6 +8,11 @@ bool multiply_matrices(const Tensor *node);
 bool multiply_experts(const Tensor *node);
 bool get_rows(const Tensor *node);
 bool attend(const Tensor *node);
+bool run_delta_net(const Tensor *node);
+bool convolve(const Tensor *node);
+
+bool is_activation(const Tensor *node);  // of a node whose op is OP_UNARY or OP_GLU
+bool activate(const Tensor *node);
 
 // These replace engine functions of the same signature.
 void compute_thread(Worker *worker);

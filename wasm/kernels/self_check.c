@@ -3,7 +3,7 @@
 #include "kernels.h"
 #include "panels.h"
 
-enum { CONTEXT_BYTES = 512 << 10, DEPTH = 256, ROWS = 11, HEAD_SIZE = 16, KEYS = 48 };
+enum { CONTEXT_BYTES = 512 << 10, DEPTH = 256, ROWS = 11, HEAD_SIZE = 32, KEYS = 48 };
 
 // The two sides round the input differently; a wrong layout is off by far more.
 static const float TOLERANCE = 0.03f;
@@ -149,17 +149,60 @@ EXPORT(check_swiglu) bool check_swiglu(void) {
   return are_close(actual, expected, 5);
 }
 
+EXPORT(check_activations) bool check_activations(void) {
+  Context *context = new_context();
+  Tensor *x = random_tensor(context, TYPE_F32, 7, 2, 1);
+  Tensor *up = random_tensor(context, TYPE_F32, 7, 2, 1);
+  bool passed = agrees(context, ggml_gelu(context, x)) && agrees(context, ggml_silu(context, x)) &&
+                agrees(context, ggml_tanh(context, x)) &&
+                agrees(context, ggml_sigmoid(context, x)) &&
+                agrees(context, ggml_glu(context, x, up, GLU_GELU));
+  ggml_free(context);
+  return passed;
+}
+
+// The engine's constructor, with the sinks among its arguments. The tests call it too.
+EXPORT(attention_node)
+Tensor *attention_node(Context *context, Tensor *q, Tensor *k, Tensor *v, Tensor *mask,
+                       Tensor *key_rows, Tensor *sinks, float scale, float max_bias, float cap) {
+  Tensor *node = ggml_flash_attention(context, q, k, v, mask, key_rows, scale, max_bias, cap);
+  ggml_add_sinks(node, sinks);
+  return node;
+}
+
+// One token takes the decode path, and five the prefill path.
 EXPORT(check_attention) bool check_attention(void) {
   Context *context = new_context();
-  Tensor *k = random_tensor(context, TYPE_F16, HEAD_SIZE, KEYS, 1);
-  Tensor *v = random_tensor(context, TYPE_F16, HEAD_SIZE, KEYS, 1);
   Tensor *rows = random_indices(context, KEYS, 1, KEYS);
   bool passed = true;
-  for (int tokens = 1; tokens <= 5; tokens += 4) {
+  for (int i = 0; i < 4; i++) {
+    int tokens = i % 2 ? 5 : 1;
+    bool is_plain = i < 2;
+    Tensor *k = random_tensor(context, is_plain ? TYPE_F16 : TYPE_Q4_0, HEAD_SIZE, KEYS, 1);
+    Tensor *v = random_tensor(context, is_plain ? TYPE_F16 : TYPE_Q8_0, HEAD_SIZE, KEYS, 1);
     Tensor *q = random_tensor(context, TYPE_F32, HEAD_SIZE, tokens, 2);
     Tensor *mask = random_tensor(context, TYPE_F16, KEYS, tokens, 1);
-    passed &= agrees(context, ggml_flash_attention(context, q, k, v, mask, rows, 0.5f, 0, 0));
+    Tensor *sinks = is_plain ? NULL : random_tensor(context, TYPE_F32, 2, 1, 1);
+    for (int head = 0; sinks && head < 2; head++) ((float *)sinks->data)[head] += 4;
+    passed &= agrees(context,
+                     attention_node(context, q, k, v, mask, rows, sinks, 0.1f, 0, is_plain ? 0 : 1));
   }
+  ggml_free(context);
+  return passed;
+}
+
+EXPORT(check_recurrent) bool check_recurrent(void) {
+  enum { SIZE = 8, HEADS = 4, TOKENS = 3 };
+  Context *context = new_context();
+  Tensor *q = random_tensor(context, TYPE_F32, SIZE, HEADS / 2, TOKENS);
+  Tensor *k = random_tensor(context, TYPE_F32, SIZE, HEADS / 2, TOKENS);
+  Tensor *v = random_tensor(context, TYPE_F32, SIZE, HEADS, TOKENS);
+  Tensor *gates = random_tensor(context, TYPE_F32, 1, HEADS, TOKENS);
+  Tensor *strengths = random_tensor(context, TYPE_F32, 1, HEADS, TOKENS);
+  Tensor *state = random_tensor(context, TYPE_F32, SIZE, SIZE, HEADS);
+  Tensor *taps = random_tensor(context, TYPE_F32, 4, HEADS, 1);
+  bool passed = agrees(context, ggml_delta_net(context, q, k, v, gates, strengths, state, 2)) &&
+                agrees(context, ggml_ssm_conv(context, v, taps));
   ggml_free(context);
   return passed;
 }

@@ -65,7 +65,7 @@ const commands = {
     const none = is64 ? 0n : 0;
     const repackedBefore = plugin.report().repacked;
     const inputs = tensors.map((tensor) => (tensor ? makeTensor(context, tensor) : none));
-    const result = stock[operation](context, ...inputs, ...numbers);
+    const result = (stock[operation] ?? kernels[operation])(context, ...inputs, ...numbers);
     const output = () =>
       new Float32Array(memory.buffer, Number(kernels.tensor_data(result)), count);
     output().fill(Number.NaN);
