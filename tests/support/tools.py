@@ -26,6 +26,15 @@ def _run(*command):
         print(done.stdout[-4000:], done.stderr[-4000:], flush=True)
 
 
+def apt_install(packages):
+    """Returns False where apt cannot be used."""
+    if not shutil.which("apt-get") or os.geteuid() != 0:
+        return False
+    _run("apt-get", "update", "-q")
+    _run("apt-get", "install", "-qy", "--no-install-recommends", *packages)
+    return True
+
+
 def install_browsers():
     present = {
         "chromium": find_chromium(),
@@ -35,10 +44,8 @@ def install_browsers():
         "xvfb": shutil.which("Xvfb"),
     }
     missing = [package for package, found in present.items() if not found]
-    if missing and shutil.which("apt-get") and os.geteuid() == 0:
-        _run("apt-get", "update", "-q")
-        _run("apt-get", "install", "-qy", "--no-install-recommends", *missing)
-    elif others := [package for package in missing if package != "chromium"]:
+    others = [package for package in missing if package != "chromium"]
+    if missing and not apt_install(missing) and others:
         print(f"The tests of other browsers will fail until you install {', '.join(others)}.")
     if not find_chromium():
         _run(sys.executable, "-m", "playwright", "install", "chromium")
