@@ -16,7 +16,7 @@
  * @typedef {Record<string, any>} Exports
  */
 
-const OTHER_KERNELS = ["attention", "experts", "get_rows", "swiglu"];
+const OTHER_KERNELS = ["activations", "attention", "experts", "get_rows", "recurrent", "swiglu"];
 
 /** @param {string} text */
 function fromBase64(text) {
