@@ -10,6 +10,7 @@ from collections.abc import Callable
 from llamatab.conversation import Attachment
 from llamatab.environment import here
 from llamatab.errors import FormatError
+from llamatab.formats.sizes import format_size
 from llamatab.formats.text import PACKAGE, decode
 from llamatab.formats.unicode import whole_characters
 
@@ -60,7 +61,7 @@ def check_size(name: str, size: int) -> None:
     """Call it before reading a file, to refuse a huge one at once."""
     if size > MAX_BYTES:
         raise FormatError(
-            f"{name} is {size / 1e6:,.0f} MB, and an attachment can be {MAX_BYTES // 10**6} MB at "
+            f"{name} is {format_size(size)}, and an attachment can be {format_size(MAX_BYTES)} at "
             "most. Attach a smaller file."
         )
 

@@ -116,7 +116,7 @@ async def test_images_and_sounds_are_told_by_their_content():
         (lambda: "Привет, мир. Это файл.".encode("cp1251"), "save it as UTF-8"),
         (lambda: "你好，世界。這是一個測試檔案。".encode("big5"), "save it as UTF-8"),
         (lambda: b"x" * 1_000_001, "1,000,000 characters"),
-        (lambda: bytes(25_000_001), "25 MB at most"),
+        (lambda: bytes(25_000_001), "25.0 MB at most"),
         (pdf, "OCR"),
         (lambda: pdf("x")[:90], "damaged"),
         (lambda: pdf("x", password="secret"), "encrypted"),
