@@ -3,6 +3,7 @@
 from llamatab.formats.sizes import format_size
 
 from ..core import models, places
+from ..core.feature import features
 from ..core.session import Choice, Session
 from ..ui.actions import call
 from ..ui.html import Child, Html, h, join
@@ -23,9 +24,12 @@ def welcome_view(session: Session) -> Html:
 
 
 def _first_steps(session: Session, chosen: Choice | None) -> Child:
+    if chosen and not chosen.needs_download:
+        return None
+    more = [feature.first_steps(session, chosen) for feature in features(session)]
     if chosen is None:
         choose = places.link(session, "models", "Choose a model")
-        return empty(
+        nothing = empty(
             "No model yet",
             "Download one, or open a GGUF file that you have.",
             choose and button(*choose, kind="primary"),
@@ -34,8 +38,7 @@ def _first_steps(session: Session, chosen: Choice | None) -> Child:
                 for server in session.choices
             ],
         )
-    if not chosen.needs_download:
-        return None
+        return [more, nothing]
     size = f" ({format_size(chosen.size)})" if chosen.size else ""
     download = f"Your first message downloads {chosen.source}{size}. This browser then keeps it."
     other = places.link(session, "models", "Choose another model")
@@ -51,6 +54,7 @@ def _first_steps(session: Session, chosen: Choice | None) -> Child:
             other and button(*other, kind="quiet"),
             class_="row",
         ),
+        not session.loading and more,
     ]
 
 

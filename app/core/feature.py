@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from ..ui.actions import Event
     from ..ui.html import Child, Html
-    from .session import Session
+    from .session import Choice, Session
     from .turn import Reply, Turn
 
 
@@ -62,6 +62,10 @@ class Feature:
 
     def message_buttons(self, session: Session, message: Message) -> Child:
         """More buttons under a reply."""
+        return None
+
+    def first_steps(self, session: Session, chosen: Choice | None) -> Child:
+        """More for an empty chat that has no model, or one that is not yet downloaded."""
         return None
 
     def covers_thread(self, session: Session) -> bool:

@@ -82,7 +82,7 @@ async def refresh_choices(session: Session) -> None:
     models = session.state(_Models)
     stored = await llamatab.store.available()
     models.last = models.last or await records.read(session, *_LAST, "")
-    offered = {choice.source: choice for choice in map(_offer, stored)}
+    offered = {choice.source: choice for choice in (_offer(m) for m in stored if m.can_chat)}
     offered |= {source: Choice(source) for source in await _external(session)}
     session.choices, session.choices_known = list(offered.values()), True
     session.page.refresh()

@@ -186,8 +186,11 @@ await written.wait()""")
 def test_a_models_kv_caches_go_with_it(tab, files):
     for name in ("one", "two"):
         shutil.copy(tiny_model(n_vocab=512), files.folder / f"{name}.gguf")
+    sample = (Path(__file__).parents[1] / "formats/cache-owner-1.json").read_text().strip()
     counts = tab.run(f"""
 await store.cache.clear()
+await store.cache.write("kv-sample", b"state")
+await (await current()).database.change([], lambda: {{"cache/kv-sample": {sample!r}}})
 for name, keys in [("one", "ab"), ("two", "bc")]:
     async with await llamatab.load("{files.url}/" + name + ".gguf", device="cpu") as model:
         for key in keys:
@@ -197,7 +200,7 @@ for name in ("one", "two"):
     await store.delete(name)
     counts.append(len(await store.cache.entries()))
 counts""")
-    assert counts == [3, 2, 0]
+    assert counts == [4, 2, 0]
 
 
 def test_plain_files_and_the_cache(tab, files):

@@ -69,7 +69,7 @@ def test_flags_win_and_paths_start_at_the_config_file(publish, tmp_path):
 def test_a_bundled_embedding_model_is_marked_before_anyone_downloads_it(publish):
     embedder = tiny_model("embedder", n_vocab=512, metadata={"llama.pooling_type": 1})
     models = publish("--model", embedder, "--model", tiny_model(n_vocab=512))["models"]
-    assert [model.get("can_chat", True) for model in models] == [False, True]
+    assert [model["can_chat"] for model in models] == [False, True]
 
 
 def test_equal_inputs_give_equal_sites_with_headers_and_licences(publish, out, tmp_path):

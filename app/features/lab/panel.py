@@ -91,7 +91,7 @@ def _starters(session: Session) -> Html:
             # A new element after each choice, so that the menu shows its prompt again.
             id=f"lab-template-{session.state(Editor).openings}",
         ),
-        widgets.file_button("Import", editing.import_files, accept=".py,text/x-python"),
+        widgets.file_button("Import", editing.import_files),
         class_="row",
     )
 

@@ -4,17 +4,15 @@ from typing import NamedTuple
 
 from llamatab import store
 from llamatab.errors import LlamatabError
-from llamatab.formats.sizes import format_size
-from llamatab.store.catalogue import CATALOGUE
+from llamatab.store.catalogue import CATALOGUE, Suggestion
 
-from ...core import places
+from ...core import fields, places
 from ...core.session import Session
 from ...ui.actions import Event, call
+from ...ui.errors import explain
 from ...ui.html import Child, Html, h, join
-from ...ui.widgets import Tone, button, field, file_button, notice, section
-from . import facts, library
-
-_TONES: dict[str, Tone] = {"fits": "ok", "tight": "warn", "too large": "error"}
+from ...ui.widgets import badge, button, field, file_button, notice, section
+from . import advice, facts, library
 
 
 class _Preview(NamedTuple):
@@ -22,12 +20,17 @@ class _Preview(NamedTuple):
 
     place: str
     source: str
-    found: tuple[store.ModelInfo, store.Fit] | None = None
+    found: tuple[store.ModelInfo, advice.Verdict] | None = None
     error: str | None = None
 
 
 class _Adding:
     preview: _Preview | None = None
+    about_device: advice.Advice
+
+
+async def enter(session: Session) -> None:
+    session.state(_Adding).about_device = await advice.advise()
 
 
 async def look(session: Session, place: str, source: str) -> None:
@@ -35,9 +38,9 @@ async def look(session: Session, place: str, source: str) -> None:
     asked = adding.preview = _Preview(place, source)
     try:
         info = await store.inspect(source)
-        answer = asked._replace(found=(info, await store.fit(info)))
+        answer = asked._replace(found=(info, await advice.judge(info)))
     except LlamatabError as error:
-        answer = asked._replace(error=str(error))
+        answer = asked._replace(error=explain(error))
     if adding.preview is asked:
         adding.preview = answer
         session.page.focus("model-preview")
@@ -65,14 +68,18 @@ async def add_files(session: Session, event: Event) -> None:
     """Copy picked or dropped GGUF files into the store."""
     if not event.files:
         return
-    places.go(session, "models")
+    if session.screen != "models":
+        places.go(session, "models")
+    known = {entry.name for entry in await store.list() if entry.state == "ready"}
     try:
         with library.working(session, f"Copying {event.files[0].name}") as report:
             added = await store.download(list(event.files), report)
     finally:
         await library.refresh(session)
-    if added.info and (fit := await store.fit(added.info)).verdict != "fits":
-        session.page.toast(fit.message, tone=_TONES[fit.verdict])
+    if added.name in known:
+        session.page.toast(f"This device already has these files, as {added.name}.")
+    elif added.info and (verdict := await advice.judge(added.info)).tone != "ok":
+        session.page.toast(verdict.text, tone=verdict.tone)
     else:
         session.page.toast(f"Added {added.name}.", tone="ok")
 
@@ -86,16 +93,15 @@ def preview(session: Session, place: str) -> Child:
     if adding.preview.error:
         content = notice(adding.preview.error, button("Close", _close), tone="error")
     elif adding.preview.found:
-        info, fit = adding.preview.found
-        label = "Download anyway" if fit.verdict == "too large" else "Download"
+        info, verdict = adding.preview.found
+        label = "Download anyway" if verdict.tone == "error" else "Download"
+        download = call(_download, adding.preview.source)
         content = [
             h.div(h.h3(info.name), h.p(facts.summary(info, info.size), class_="muted small")),
             facts.table(info),
-            notice(fit.message, tone=_TONES[fit.verdict]),
+            notice(verdict.text, tone=verdict.tone),
             h.div(
-                button(
-                    label, call(_download, adding.preview.source), kind="primary", symbol="download"
-                ),
+                verdict.can_load and button(label, download, kind="primary", symbol="download"),
                 button("Close", _close, kind="quiet"),
                 class_="row",
             ),
@@ -103,11 +109,17 @@ def preview(session: Session, place: str) -> Child:
     return h.div(content, id="model-preview", class_="model-preview stack", tabindex=-1)
 
 
-def offer(session: Session, title: str, about: str, source: str, place: str) -> Html:
+def offer(
+    session: Session, title: str, about: Child, source: str, place: str, mark: Child = None
+) -> Html:
     """A row for a model that is not here yet."""
     return h.li(
         h.div(
-            h.div(h.strong(title), h.p(about, class_="muted small"), class_="model-title"),
+            h.div(
+                h.div(h.strong(title), mark, class_="row"),
+                h.p(about, class_="muted small"),
+                class_="model-title",
+            ),
             button("Get", call(look, place, source), aria_label=f"Get {title}"),
             class_="model-head",
         ),
@@ -115,8 +127,21 @@ def offer(session: Session, title: str, about: str, source: str, place: str) -> 
     )
 
 
+def _suggestion(session: Session, model: Suggestion) -> Html:
+    found = session.state(_Adding).about_device
+    mark = None
+    if model == found.best:
+        mark = badge("Best for this device", "ok")
+    elif model in found.too_large:
+        mark = badge("Too large here", "warn")
+    about = [model.summary, h.br(), found.describe(model)]
+    return offer(session, model.title, about, model.source, model.title, mark)
+
+
 def view(session: Session) -> Html:
-    address = h.input(
+    address = fields.line(
+        session,
+        "models/address",
         name="source",
         required=True,
         placeholder="hf:owner/repo:Q4_K_M",
@@ -135,7 +160,7 @@ def view(session: Session) -> Html:
             ),
             preview(session, "address"),
             h.div(
-                file_button("Choose GGUF files", add_files, accept=".gguf"),
+                file_button("Choose GGUF files", add_files),
                 h.p(
                     "or drop them here: all the shards, with any projector, LoRA or draft model.",
                     class_="hint",
@@ -145,19 +170,8 @@ def view(session: Session) -> Html:
         ),
         section(
             "Suggested models",
-            h.ul(
-                (
-                    offer(
-                        session,
-                        item.title,
-                        f"{format_size(item.size)} · {item.summary}",
-                        item.source,
-                        item.title,
-                    )
-                    for item in CATALOGUE
-                ),
-                class_="model-offers",
-            ),
-            hint="From Hugging Face. Before a download, you see the licence and whether it fits.",
+            h.ul((_suggestion(session, model) for model in CATALOGUE), class_="model-offers"),
+            hint="From Hugging Face, with speeds guessed from this device's cores. "
+            "Before a download, you see the licence and whether it fits.",
         ),
     )

@@ -27,6 +27,13 @@ async def load(session: Session) -> None:
     session.state(_Benchmarks).results.update(await session.history.get(*_RECORD, {}))
 
 
+async def forget(session: Session, name: str) -> None:
+    await load(session)
+    results = session.state(_Benchmarks).results
+    if results.pop(name, None) is not None:
+        await session.history.keep_record(*_RECORD, results)
+
+
 async def _run(session: Session, name: str) -> None:
     benchmarks = session.state(_Benchmarks)
     benchmarks.running.add(name)

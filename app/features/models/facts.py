@@ -6,7 +6,7 @@ from llamatab.store import ModelInfo
 from ...ui.html import Html
 from ...ui.widgets import facts
 
-_KINDS = {"model": "", "projector": "Projector", "lora": "LoRA adapter"}
+_KINDS = {"model": "Not for chat", "projector": "Projector", "lora": "LoRA adapter"}
 
 
 def _parameters(info: ModelInfo) -> str:
@@ -17,9 +17,10 @@ def _parameters(info: ModelInfo) -> str:
 
 
 def summary(info: ModelInfo | None, file_size: int) -> str:
-    words = (
-        [_KINDS[info.kind], f"{_parameters(info)} parameters", info.quantization] if info else []
-    )
+    words = []
+    if info:
+        kind = "" if info.can_chat else _KINDS[info.kind]
+        words = [kind, f"{_parameters(info)} parameters", info.quantization]
     return " · ".join(filter(None, [*words, format_size(file_size) if file_size else ""]))
 
 

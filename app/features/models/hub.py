@@ -3,6 +3,7 @@
 from llamatab import store
 from llamatab.formats.sizes import format_size
 
+from ...core import fields
 from ...core.session import Session
 from ...ui.actions import Event, call
 from ...ui.html import Child, Html, h
@@ -77,11 +78,12 @@ async def _forget_token(session: Session) -> None:
 
 
 def view(session: Session) -> Html:
+    query = fields.line(session, "models/search", name="query", type="search", placeholder="qwen3")
     hub = session.state(_Hub)
     return section(
         "Search Hugging Face",
         h.form(
-            field("Model name", h.input(name="query", type="search", placeholder="qwen3")),
+            field("Model name", query),
             button("Search", symbol="search"),
             id="hub-search",
             on_submit=_start,

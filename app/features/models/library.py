@@ -13,7 +13,7 @@ from ...core.session import Session
 from ...ui.actions import call
 from ...ui.html import Child, Html, h, join
 from ...ui.widgets import Tone, badge, button, empty, notice, progress, section
-from . import benchmark, facts, settings
+from . import advice, benchmark, facts, removal, settings
 
 _POLL_SECONDS = 0.4
 _STATES: dict[str, tuple[str, Tone | None]] = {
@@ -32,6 +32,8 @@ class _Shown:
         self.space: store.Space | None = None
         self.work: dict[str, Progress] = {}
         """Copies and checks under way, by what they are called on the page."""
+        self.warnings: dict[str, str] = {}
+        """What to ask before downloading one of the site's models that is too large, by name."""
         self.watcher: asyncio.Task[None] | None = None
 
 
@@ -52,6 +54,10 @@ async def _read(session: Session) -> None:
     if before != {entry.name: entry.state for entry in shown.entries}:
         await settings.load(session)
         await benchmark.load(session)
+        for entry in offered:
+            verdict = await advice.judge(store.ModelInfo(entry.name, size=entry.size))
+            if verdict.tone == "error":
+                shown.warnings[entry.name] = f"{verdict.text} Download it anyway?"
         await models.refresh_choices(session)
     for entry in shown.entries:
         if before.get(entry.name) == "downloading" and session.screen != "models":
@@ -110,11 +116,10 @@ async def _pause(session: Session, name: str) -> None:
 
 
 async def _delete(session: Session, name: str) -> None:
-    if session.source == name:
-        await models.unload(session)
     try:
-        await store.delete(name)
+        await removal.delete(session, name)
     finally:
+        await removal.find_users(session)
         await refresh(session)
 
 
@@ -193,37 +198,30 @@ def _buttons(session: Session, entry: store.StoredModel, loaded: bool) -> Child:
     if entry.state == "downloading":
         return not entry.in_other_tab and [
             entry.source and button("Pause", call(_pause, name), symbol="pause"),
-            _delete_button(entry, "Cancel"),
+            _delete_button(session, entry, "Cancel"),
         ]
     if entry.state == "available":
         if not source_kind(entry.source).in_store:
             return button("Use", call(use, name))
-        return button("Download", call(download, name), symbol="download")
+        warning = session.state(_Shown).warnings.get(name)
+        return button("Download", call(download, name), symbol="download", data_confirm=warning)
     if entry.state == "ready":
         main = (
             button("Unload", _unload, disabled=session.busy)
             if loaded
-            else _can_chat(entry) and button("Use", call(use, name), kind="primary")
+            else entry.can_chat and button("Use", call(use, name), kind="primary")
         )
     else:
         again = {"paused": "Resume", "failed": "Retry", "evicted": "Download again"}[entry.state]
         main = bool(entry.source) and button(again, call(download, name), symbol="download")
-    return [main, _delete_button(entry, "Delete", disabled=loaded and session.busy)]
+    return [main, _delete_button(session, entry, "Delete", disabled=loaded and session.busy)]
 
 
-def _delete_button(entry: store.StoredModel, label: str, *, disabled: bool = False) -> Html:
-    question = f"Remove {format_size(entry.stored)} of {entry.name} from this device?"
-    return button(
-        label,
-        call(_delete, entry.name),
-        kind="danger",
-        disabled=disabled,
-        data_confirm=question if entry.stored else None,
-    )
-
-
-def _can_chat(entry: store.StoredModel) -> bool:
-    return bool(entry.info and entry.info.kind == "model")
+def _delete_button(
+    session: Session, entry: store.StoredModel, label: str, *, disabled: bool = False
+) -> Html:
+    question, action = removal.question(session, entry), call(_delete, entry.name)
+    return button(label, action, kind="danger", disabled=disabled, data_confirm=question)
 
 
 def _progress(entry: store.StoredModel) -> Html:
@@ -245,7 +243,7 @@ def _progress(entry: store.StoredModel) -> Html:
 
 
 def _details(session: Session, entry: store.StoredModel) -> Html:
-    chats = _can_chat(entry)
+    chats = entry.can_chat
     return h.details(
         h.summary("Details and settings"),
         h.div(

@@ -3,11 +3,13 @@
 from ...core import places
 from ...core.session import Session
 from ...ui.html import Html, h
-from . import adding, hub, library
+from . import adding, hub, library, removal
 
 
 async def enter(session: Session) -> None:
     await library.refresh(session)
+    await removal.find_users(session)
+    await adding.enter(session)
     await hub.enter(session)
 
 

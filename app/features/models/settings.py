@@ -11,6 +11,7 @@ from ...ui.actions import Event, call
 from ...ui.html import Child, Html, h
 from ...ui.options import control, read, text_of
 from ...ui.widgets import button, field
+from . import advice, removal
 
 _KIND = "model"
 _PLAIN = ("device", "n_ctx", "n_threads")
@@ -39,9 +40,10 @@ async def _save(session: Session, event: Event, name: str) -> None:
     check_load(options)
     await session.history.keep_record(_KIND, name, record | {"load": options})
     await load(session)
-    fit = await store.fit(await store.inspect(name), options.get("n_ctx") or None)
+    await removal.find_users(session)
+    verdict = await advice.judge(await store.inspect(name), options)
     session.page.toast(
-        f"Saved for the next message. {fit.message}", tone="ok" if fit.verdict == "fits" else "warn"
+        f"Saved for the next message. {verdict.text}", tone="ok" if verdict.tone == "ok" else "warn"
     )
 
 
@@ -72,7 +74,7 @@ def _companion(
         if other.state == "ready"
         and other.info
         and other.info.kind == kind
-        and (kind != "model" or other.size < entry.size)
+        and (kind != "model" or (other.can_chat and other.size < entry.size))
     ]
     choices = list(dict.fromkeys(filter(None, [*names, chosen])))
     return choices and field(option.label, control(option, chosen, choices=choices, name=key))

@@ -58,7 +58,7 @@ def _explain(error: Any) -> StorageError:
     if error.name == "QuotaExceededError":
         return DiskFull("The browser's storage is full. Delete a model, then try again.")
     return StorageError(
-        f"The browser could not use a file ({error.name}: {error.message}). "
+        f"The browser could not use a file ({error.message.rstrip('.')}). "
         "It may have been changed or removed meanwhile. Try again."
     )
 

@@ -80,6 +80,16 @@ class History:
         found = filter(None, map(_summary, stored))
         return sorted(found, key=lambda summary: (not summary.pinned, -summary.updated))
 
+    async def chat_settings(self) -> dict[str, Json]:
+        """Each stored chat's settings, by its id. Reads no messages."""
+        found = {}
+        async for page in self._database.pages("state/"):
+            for key, value in page:
+                with suppress(FormatError):
+                    if isinstance(settings := layout.decode(value).get("settings"), dict):
+                        found[key.removeprefix("state/")] = settings
+        return found
+
     async def search(self, words: str) -> list[Summary]:
         """The chats that hold all these words anywhere, in the order of `summaries`."""
         if not (terms := terms_of(words)):

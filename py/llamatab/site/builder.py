@@ -82,8 +82,8 @@ def _bundle(config: SiteConfig) -> tuple[list[dict[str, Any]], Files, str]:
         files |= files_under(packed, at)
         address = quote(at + pack.MANIFEST_NAME, safe="/+")
         info = describe(name, [pack.read_file_header(gguf)], manifest["size"])
-        entry = {"name": name, "size": info.size, "manifest": address}
-        entries.append(entry if info.can_chat else entry | {"can_chat": False})
+        abilities = {"can_chat": info.can_chat, "takes_media": projector is not None}
+        entries.append({"name": name, "size": info.size, "manifest": address, **abilities})
         terms = info.metadata.get("general.license", "not stated in its file")
         notes += f"\n{'=' * 79}\nThe model {name}\nLicence: {terms}\n"
     return entries, files, notes

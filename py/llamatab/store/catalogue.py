@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+from llamatab.environment import current
+from llamatab.store.getting import fit
 from llamatab.store.info import ModelInfo
 
 # Weights that one thread gets through in a second while it writes. docs/models.md has the source.
 _BYTES_PER_THREAD = 4e9
 _MEMORY_BANDWIDTH = 30e9  # what a laptop's memory delivers, however many threads ask
 _READING_PACE = 5  # tokens a second
+_USUAL_MEMORY = 8 << 30  # where the browser does not tell
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,13 @@ class Suggestion:
         """The tokens that it should write in a second on the CPU. A guess, not a measurement."""
         bandwidth = min(threads * _BYTES_PER_THREAD, _MEMORY_BANDWIDTH)
         return bandwidth / (self.size * (1 - self.lookup_share))
+
+
+async def suggest(*, threads: int, gpu: bool = False) -> Suggestion:
+    """The model to start with in this browser."""
+    memory = (await current()).device_memory or _USUAL_MEMORY
+    fitting = [m for m in CATALOGUE if (await fit(m.info, device_memory=memory)).verdict == "fits"]
+    return best(fitting, threads=threads, gpu=gpu)
 
 
 def best(fitting: list[Suggestion], *, threads: int, gpu: bool = False) -> Suggestion:

@@ -37,6 +37,8 @@ class StoredModel:
     in_other_tab: bool = False
     can_chat: bool = True
     """False once it is known to be an embedding model, a projector or the like."""
+    takes_media: bool | None = None
+    """Whether it comes with a projector. None until that is known."""
 
     @property
     def seconds_left(self) -> float | None:
@@ -62,6 +64,7 @@ async def available() -> builtins.list[StoredModel]:
             model.get("size") or 0,
             source=model.get("source", name),
             can_chat=model.get("can_chat", True),
+            takes_media=model.get("takes_media"),
         )
         for model in site_models
     ]
@@ -97,6 +100,7 @@ async def entry_for(platform: Platform, record: Record) -> StoredModel:
         speed=job.speed.at(time.monotonic()) if job else 0.0,
         in_other_tab=elsewhere,
         can_chat=record.info.can_chat if record.info else not record.ready,
+        takes_media=any(file.role == "projector" for file in record.files),
     )
 
 

@@ -94,7 +94,8 @@ async def fit(info: ModelInfo, n_ctx: int | None = None, **settings: Any) -> Fit
     platform = await current()
     features = await platform.features()
     heap = ENGINE_HEAP if features.jspi and features.memory64 else COMPAT_HEAP
-    return info.fit(n_ctx, device_memory=platform.device_memory, **{"heap": heap} | settings)
+    limits: dict[str, Any] = {"device_memory": platform.device_memory, "heap": heap}
+    return info.fit(n_ctx, **limits | settings)
 
 
 async def _describe_remote(web: Web, plan: Record) -> ModelInfo:

@@ -98,11 +98,7 @@ class Shelf:
 
 
 def evicted(record: Record) -> ModelError:
-    again = (
-        f"Download it again, on the Models page or with llamatab.store.download({record.name!r})."
-        if record.origin
-        else "Add its files again."
-    )
+    again = "Download it again." if record.origin else "Add its files again."
     return ModelError(f"The browser has evicted the files of {record.name}. {again}")
 
 

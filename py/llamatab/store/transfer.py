@@ -5,6 +5,7 @@ import re
 
 from llamatab.errors import ModelError
 from llamatab.formats.gguf.header import check_magic
+from llamatab.formats.sizes import format_size
 from llamatab.platform.http import Interrupted, Reply
 from llamatab.platform.storage import OnSize, Platform, Saved
 from llamatab.store.records import Part, Record
@@ -126,7 +127,7 @@ class Transfer:
         part = self._part
         if part.size is not None and saved.size != part.size:
             how = "truncated" if saved.size < part.size else "too long"
-            why = f"{how}: {saved.size:,} bytes arrived, and {part.size:,} were expected"
+            why = f"{how} by {format_size(abs(saved.size - part.size))}"
         else:
-            why = f"damaged: its SHA-256 is {saved.sha256}, and {part.expected} was expected"
+            why = "damaged: its SHA-256 sum is not the one that was published"
         return ModelError(f"{part.name} is {why}. Try again; if it persists, tell the publisher.")

@@ -147,7 +147,7 @@ class Web:
         if status == 416:
             return ModelError(f"{where} is empty, or shorter than it should be. Check the address.")
         code = reply.headers.get("x-error-code")
-        add_token = "set an access token on the Models page or with store.configure_hub(token=...)"
+        add_token = "set an access token for the hub"
         if code == "GatedRepo":
             token = "check that your token may read gated models" if self.hub.token else add_token
             return ModelError(f"{where} is gated. Accept its terms on the hub, and {token}.")

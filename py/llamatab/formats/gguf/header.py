@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from llamatab.errors import ModelError
 from llamatab.formats.gguf.ggml_types import TENSOR_TYPES
+from llamatab.formats.sizes import format_size
 
 MAGIC = b"GGUF"
 DEFAULT_ALIGNMENT = 32
@@ -298,6 +299,6 @@ class _Parser:
 
     def _truncated(self, needed: int) -> ModelError:
         return ModelError(
-            f"{self._name} is truncated: it has {self._size:,} bytes and needs at least "
-            f"{needed:,}. Get a complete copy."
+            f"{self._name} is truncated: it has {format_size(self._size)}, and at least "
+            f"{format_size(needed - self._size)} more is missing. Get a complete copy."
         )

@@ -60,7 +60,7 @@ def obtain_with_projector(source: str | Path) -> Obtained:
 def hub_file(repo: str, name: str, sha256: str | None = None, revision: str = "main") -> Path:
     """One file of a Hugging Face repository. Its other files land in the same folder."""
     folder = _folder(Reference(repo, revision=revision))
-    if not (folder / name).resolve().is_relative_to(folder.resolve()):
+    if Path(name).anchor or ".." in Path(name).parts:
         raise ModelError(f"{repo} lists the file {name!r}, which is not a path inside it.")
     if not (folder / name).is_file():
         from llamatab.site.models import download  # huggingface_hub is slow to import
