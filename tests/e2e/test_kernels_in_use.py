@@ -1,6 +1,9 @@
 """A real model's graph reaches our kernels, and gives the stock kernels' logits."""
 
+import pytest
+
 import llamatab
+from tests.support.architectures import TINY, tiny
 from tests.support.browser import MODEL, in_browser, shared_model
 
 LAYERS = 30
@@ -70,3 +73,38 @@ async def test_logits_have_the_same_bits_whatever_the_batches_cache_and_threads(
         options = {"n_batch": n_batch, "n_threads": n_threads, "n_ctx": 256}
         async with await llamatab.load(MODEL, **options) as other:
             assert (await after(other, prompt[:40]) == short).all()
+
+
+@pytest.fixture(params=TINY)
+def architecture(request, server):
+    return server.share(tiny(request.param))
+
+
+@in_browser
+async def test_other_architectures_give_stock_logits_and_the_same_bits_in_any_batch(architecture):
+    async def last_logits(**options):
+        async with await llamatab.load(architecture, device="cpu", n_ctx=256, **options) as model:
+            return (await logits(model, list(range(300, 341)), max_tokens=2))[1]
+
+    ours = await last_logits()
+    assert (await last_logits(n_batch=2, n_threads=1) == ours).all()
+    assert abs(await last_logits(kernels=False, n_threads=1) - ours).max() < 0.05
+
+
+@pytest.fixture
+def with_sinks(server):
+    return server.share(tiny("gpt-oss"))
+
+
+@in_browser
+async def test_attention_stays_ours_with_sinks_and_a_quantised_cache(with_sinks):
+    async def run(cache):
+        options = {"device": "cpu", "n_ctx": 256, "cache_type_k": cache, "cache_type_v": cache}
+        async with await llamatab.load(with_sinks, **options) as model:
+            before = await operations(model)
+            [scores] = await logits(model, list(range(300, 304)), max_tokens=1)
+            return scores, await operations(model) - before
+
+    (ours, count), (stock, count_without) = await run("q8_0"), await run("q5_1")
+    assert count == count_without + 2  # one for each layer
+    assert abs(ours - stock).max() < 0.5

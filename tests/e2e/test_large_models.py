@@ -58,14 +58,14 @@ async def _answers_past_4_gib():
     async with await load_picked(n_ctx=8192) as model:
         assert model.n_ctx == 8192 and model.report["kernels"]["active"]
         assert await heap_of(model) > 4.5 * GIB
-        assert not model.notices[1:]  # the first may say that there is no GPU
+        assert model.notices == []
         chat = [{"role": "user", "content": "What is the capital of France? Answer in one word."}]
         watcher, options = Watcher(), {"temperature": 0, "max_tokens": 8}
         reply = await model.create_chat_completion(chat, logits_processor=[watcher], **options)
         assert "Paris" in text(reply) and len(watcher.scores[0]) == 49152
-        paris = [token for token in watcher.accepted if "Par" in model.vocab[token]]
+        paris = [token for token in range(49152) if "Par" in model.vocab[token]]
         steered = await model.create_chat_completion(chat, logits_processor=[no_paris], **options)
-        assert paris and text(steered) != text(reply)
+        assert text(steered) and "Paris" not in text(steered)
         return text(reply), text(steered), await heap_of(model)
 
 

@@ -55,6 +55,8 @@ def test_options_change_the_estimate():
     quantised = llama.estimate_memory(4096, cache_type_k="q8_0", cache_type_v="q4_0")
     assert llama.estimate_memory(4096) - quantised == (512 - 136 - 72) * MIB
     assert gemma.estimate_memory(32768, swa_full=True) > gemma.estimate_memory(32768) + 3 * GIB
+    qwen = info_of("qwen3.5-4b")
+    assert qwen.estimate_memory(max_sequences=4) - qwen.estimate_memory() == 4 * 50.25 * MIB
     with pytest.raises(TypeError, match="cache_type"):
         llama.estimate_memory(cache_type="q8_0")
 

@@ -63,6 +63,7 @@ class Settings:
     offload_kqv: bool = True
     swa_full: bool = False
     embeddings: bool = False
+    max_sequences: int = 0
 
     @property
     def batch(self) -> int:
@@ -106,8 +107,9 @@ def estimate(
 ) -> Memory:
     """`size` is that of the model's files."""
     cells, batch = _padded(n_ctx), min(settings.batch, max(n_ctx, 1))
-    window = cells if settings.swa_full else min(cells, _padded(model.window + batch))
-    cache = model.state + cells * settings.cache_bytes(model.keys, model.values)
+    sequences = settings.max_sequences + 1  # each has its own window and state; one is the chat's
+    window = cells if settings.swa_full else min(cells, _padded(sequences * model.window + batch))
+    cache = sequences * model.state + cells * settings.cache_bytes(model.keys, model.values)
     cache += window * settings.cache_bytes(model.window_keys, model.window_values)
 
     # For each token of a batch: its activations, its row of the mask, and perhaps its scores.
