@@ -11,6 +11,7 @@ from tests.support.hosting import Host, make_site
 from tests.support.llama_server import llama_server
 from tests.support.models import tiny_model
 
+WRITTEN = "import asyncio; await asyncio.sleep(0.1); await asyncio.gather(*session.page.tasks)"
 SMALL_TARGETS = """() => [...document.querySelectorAll("button, a, select, summary, .icon-button")]
   .filter((each) => each.checkVisibility({ visibilityProperty: true }) && each.id !== "skip")
   .filter((each) => Math.min(each.offsetWidth, each.offsetHeight) < 44)
@@ -62,10 +63,11 @@ def test_each_tab_gets_its_own_drafts_back_after_a_reload(phone):
     phone.composer.fill("Mine")
     phone.button("Edit", phone.turn(0)).click()
     phone.page.get_by_label("Edit text").fill("Alpacas")
-    phone.python("await session.history.retry()")
+    phone.python(WRITTEN)
     other = ChatPage(phone.page.context.new_page(), phone.page.url)
     other.composer.fill("Theirs")
-    other.python("await session.history.retry()")
+    for tab in (other, phone):
+        tab.python(WRITTEN)
     for tab, draft in ((phone, "Mine"), (other, "Theirs")):
         tab.reload()
         expect(tab.composer).to_have_value(draft)
