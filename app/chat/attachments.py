@@ -104,6 +104,8 @@ async def _obstacle(session: Session, file: Attachment) -> str | None:
     chosen = models.choice(session)
     if not chosen or chosen.leaves_device or chosen.missing:
         return None
+    if file.kind != "text" and await models.is_text_only(session, chosen.source):
+        return _no_projector(file)
     if session.busy or (chosen.needs_download and not session.loading):
         return None
     with suppress(LlamatabError):  # A model that does not load says so after Send.
@@ -111,18 +113,23 @@ async def _obstacle(session: Session, file: Attachment) -> str | None:
         if not model.capabilities.local:
             return None
         if file.kind != "text":
-            image = file.kind == "image"
-            if not (model.capabilities.images if image else model.capabilities.audio):
-                return (
-                    f"{file.name} is {'an image' if image else 'a sound'}, which this model cannot "
-                    "take. Choose a model that has a projector for it."
-                )
+            if not (
+                model.capabilities.images if file.kind == "image" else model.capabilities.audio
+            ):
+                return _no_projector(file)
         elif (tokens := len(await model.tokenize(file.data, special=False))) >= model.n_ctx:
             return (
                 f"{file.name} takes {tokens:,} tokens, and this model can read {model.n_ctx:,}. "
                 "Attach a part of it, or raise the context size in Settings."
             )
     return None
+
+
+def _no_projector(file: Attachment) -> str:
+    return (
+        f"{file.name} is {'an image' if file.kind == 'image' else 'a sound'}, which this model "
+        "cannot take. Choose a model that has a projector for it."
+    )
 
 
 def _remove(session: Session, index: int) -> None:

@@ -65,7 +65,7 @@ def _promise(symbol: str, title: str, detail: str) -> Html:
 def pending_view(session: Session) -> Html:
     """What stands between the last message and the composer."""
     chosen = models.choice(session)
-    return join(_progress_or_failure(session, chosen), _remote_warning(chosen))
+    return join(_progress_or_failure(session, chosen), _remote_warning(session, chosen))
 
 
 def _progress_or_failure(session: Session, chosen: Choice | None) -> Child:
@@ -97,10 +97,16 @@ def _progress_or_failure(session: Session, chosen: Choice | None) -> Child:
     return None
 
 
-def _remote_warning(chosen: Choice | None) -> Child:
-    if chosen and chosen.leaves_device and not chosen.missing:
-        return notice(f"What you write here leaves this device, for {chosen.label}.", tone="warn")
-    return None
+def _remote_warning(session: Session, chosen: Choice | None) -> Child:
+    if not chosen or not chosen.leaves_device or chosen.missing:
+        return None
+    replies = [message for message in session.conversation.path if message.role == "assistant"]
+    was_private = replies and replies[-1].meta.get("device") != "remote"
+    return notice(
+        f"What you write here leaves this device, for {chosen.label}."
+        + " Your next message takes the earlier ones with it." * bool(was_private),
+        tone="warn",
+    )
 
 
 async def _load_now(session: Session) -> None:

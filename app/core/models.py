@@ -119,6 +119,13 @@ def choice(session: Session, conversation: Conversation | None = None) -> Choice
     return next((offered[source] for source in published if source in offered), None)
 
 
+async def is_text_only(session: Session, source: str) -> bool:
+    """Whether it is known, without loading a model, that it has no projector in the open chat."""
+    options = await _options(session, source) | records.table(session.conversation.settings, "load")
+    found = [model for model in await llamatab.store.available() if model.name == source]
+    return not options.get("mmproj") and any(model.takes_media is False for model in found)
+
+
 def confirm_choice(session: Session) -> None:
     """A message is being sent, so the model on show in the picker is this chat's from now on."""
     if chosen := choice(session):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import llamatab
 from app import features
 from app.chat import live
 from app.core import chats, files, models
@@ -16,6 +17,7 @@ from app.ui import toasts
 from app.ui.actions import encode
 from llamatab import history
 from llamatab.history import holding
+from llamatab.store import StoredModel
 from tests.support.app_tab import SERVER
 
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -106,6 +108,12 @@ async def test_a_load_that_fails_falls_back_only_to_this_device(tab, before, exp
     await use(tab, "large")
     await tab.send("hello")
     assert answered_by(tab) == expected
+
+
+async def test_moving_a_private_chat_to_a_server_warns_that_its_past_goes_too(tab):
+    await tab.send("private")
+    await use(tab, SERVER)
+    assert "takes the earlier ones with it" in tab.text("pending")
 
 
 async def test_a_server_that_another_tab_forgot_gets_nothing_more(tab):
@@ -325,6 +333,19 @@ async def test_a_file_that_the_model_cannot_take_is_refused_before_send(tab, nam
     assert tab.session.model is None
     await tab.attach(name, data)
     assert complaint in tab.text("toasts") and not tab.text("attachments")
+
+
+async def test_an_image_is_refused_before_a_text_only_model_is_downloaded(tab, monkeypatch):
+    async def available():
+        return [StoredModel("small", "available", 1, takes_media=False)]
+
+    monkeypatch.setattr(llamatab.store, "available", available)
+    await models.refresh_choices(tab.session)
+    await tab.attach("a.png", PNG)
+    assert "cannot take" in tab.text("toasts") and not tab.text("attachments")
+    await configure(tab, load={"mmproj": "eyes"})
+    await tab.attach("a.png", PNG)
+    assert (tab.text("attachments"), tab.device.loads) == ("a.png", [])
 
 
 async def test_reading_a_file_shows_its_progress_holds_send_and_can_be_stopped(tab, monkeypatch):
