@@ -13,12 +13,13 @@ from .errors import (
     ModelError,
     OptionError,
     ProcessorError,
+    ShapeError,
     StorageError,
     UnsupportedError,
 )
 
 if TYPE_CHECKING:
-    from . import decoding, history, options, processors, store, tools, types
+    from . import decoding, history, options, processors, shapes, store, tools, types
     from .conversation import Conversation
     from .engines.device import adapter as gpu_adapter
     from .engines.llamacpp.kv_cache import drop_kv_cache
@@ -40,6 +41,7 @@ __all__ = [
     "OptionError",
     "ProcessorError",
     "Progress",
+    "ShapeError",
     "StorageError",
     "Stream",
     "Toolbox",
@@ -52,6 +54,7 @@ __all__ = [
     "load",
     "options",
     "processors",
+    "shapes",
     "source_kind",
     "store",
     "tools",

@@ -40,3 +40,12 @@ class ProcessorError(LlamatabError):
 
 class EngineError(LlamatabError):
     """The engine refused a request or stopped working."""
+
+
+class ShapeError(LlamatabError):
+    """No valid reply was found. `keyword` names the rule that the last try, `text`, breaks."""
+
+    def __init__(self, message: str, keyword: str = "", text: str = "") -> None:
+        super().__init__(message)
+        self.keyword = keyword
+        self.text = text

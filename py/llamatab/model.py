@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, Never, Self, TypeVar, Unpack, cast, overload
 
 from . import scoring
 from .engines import open_engine
@@ -15,6 +15,7 @@ from .engines.protocol import Capabilities, Delta, Device, Engine, Finish, Json,
 from .errors import OptionError
 from .exact_tokens import exact_tokens
 from .options import check_load, check_messages, check_request
+from .options.check import SHAPING
 from .options.kinds import BadValueError, Number, plain_text
 from .options.option import Option
 from .processors import registry
@@ -42,15 +43,14 @@ if TYPE_CHECKING:
         on_progress: OnProgress | None
 
 
+T = TypeVar("T")
 Prompt = str | Sequence[int]
 Messages = Sequence[Mapping[str, Any]]
 Context = Prompt | Messages
 
 _CHUNK_DELAY = Option("max_chunk_delay", Number(0, 5), "Chunk delay", "Seconds between bursts.")
 # These need a whole reply; a lone step has none.
-_NOT_FOR_STEPS = frozenset(
-    {"max_tokens", "stop", "n", "echo", "suffix", "grammar", "response_format", "logprobs"}
-)
+_NOT_FOR_STEPS = frozenset({"max_tokens", "stop", "n", "echo", "suffix", "logprobs", *SHAPING})
 # The request options that change what a chat template writes.
 _TEMPLATE_OPTIONS = frozenset(
     {"tools", "reasoning", "reasoning_effort", "chat_template_kwargs", "literal_text"}
@@ -253,6 +253,15 @@ class Model:
         inputs = [{"prompt": self._check_prompt(each)} for each in prompts]
         return await self._generate(inputs, stream, **options)
 
+    async def parse(
+        self, messages: Messages, shape: type[T], **options: Unpack[GenerationOptions]
+    ) -> T:
+        """The reply as a Pydantic model, a dataclass or a TypedDict. See docs/shapes.md."""
+        from .shapes.typed import parse
+
+        chat = self.create_chat_completion
+        return cast(T, await parse(chat, check_messages(messages), shape, options))
+
     def _check_prompt(self, prompt: Prompt) -> Prompt:
         checked = prompt if isinstance(prompt, str) else self.vocab.check(prompt)
         if not checked:
@@ -297,10 +306,15 @@ class Model:
             for index in range(count):
                 steering = self._steering(logits_processor, stopping_criteria, trace, prefix_tokens)
                 seeded = with_next_seed(request, index)
-                choices.append(Choice(request=seeded, steering=steering, echo=echo, writes=writes))
+                how = {"echo": echo, "writes": writes, "streamed": stream}
+                choices.append(Choice(request=seeded, steering=steering, **how))
         if choices[0].reads_prompt:
             self._runner.require("sequences")
         chunks = self._runner.chunks(label, choices, on_progress, self._runner.cancellations)
+        if options.keys() & SHAPING:  # So that a stream, too, is refused by the call itself.
+            from .shapes.shape import shape_of
+
+            await shape_of(options)
         if stream:
             return Stream(chunks)
         async with aclosing(chunks):

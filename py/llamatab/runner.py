@@ -6,9 +6,10 @@ import sys
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, cast
 
-from . import scoring
+from . import scoring, shapes
 from .engines.protocol import Delta, Engine, Finish, Json, Request, SequenceEngine
 from .environment import here
 from .errors import EngineError, LlamatabError, OptionError, UnsupportedError
@@ -65,6 +66,7 @@ class Choice:
     echo: bool = False
     writes: bool = True
     """False if only the echo is wanted."""
+    streamed: bool = False
 
     @property
     def reads_prompt(self) -> bool:
@@ -203,8 +205,9 @@ class Runner:
         async with self.turn(ticket) as batched:
             finish, tokens = None, 0
             request = replace(choice.request, batched=batched)
-            async with aclosing(self._events(choice, request)) as events:
-                while finish is None and self.cancellations == cancellations:
+            guarded = shapes.is_shaped(request.options)  # Its guard ends it, with what it held.
+            async with aclosing(self._events(choice, request, cancellations)) as events:
+                while finish is None and (guarded or self.cancellations == cancellations):
                     self.check_open()
                     event = await anext(events)
                     if isinstance(event, Finish):
@@ -216,7 +219,7 @@ class Runner:
             self.stats += Stats.from_finish(finish)
         yield finish
 
-    async def _events(self, choice: Choice, request: Request) -> Events:
+    async def _events(self, choice: Choice, request: Request, cancellations: int) -> Events:
         async with AsyncExitStack() as stack:
             tokens = await self.prompt_tokens(request) if choice.reads_prompt else []
             if choice.echo and request.options.get("logprobs"):
@@ -235,8 +238,19 @@ class Runner:
             steering = dict(choice.steering)
             for name in steering.keys() & {"processors", "stopping_criteria"}:
                 steering[name] = stack.enter_context(sharing.own_copies(steering[name]))
-            events = await stack.enter_async_context(aclosing(await self._write(request, steering)))
-            async for event in events:
+            write = partial(self._write, steering=steering)
+            if shapes.is_shaped(request.options):
+                from .shapes.guard import Guard
+
+                trace = steering.get("trace")
+                guard = Guard(
+                    self.engine, write, lambda: self.cancellations != cancellations, trace
+                )
+                at_once = choice.streamed and "stopping_criteria" not in steering
+                events = guard.events(request, streamed=at_once)
+            else:
+                events = await write(request)
+            async for event in await stack.enter_async_context(aclosing(events)):
                 yield event
 
     async def _write(self, request: Request, steering: Mapping[str, Any]) -> Events:

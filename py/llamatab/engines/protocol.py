@@ -52,6 +52,8 @@ class Capabilities:
     rerank: bool = False
     continuation: bool = True
     """Can go on from a last message that is the assistant's."""
+    byte_classes: bool = False
+    """A character class in its grammars matches one byte of UTF-8, and not one character."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +110,20 @@ class Finish:
     accepted_drafts: int = 0
 
 
+@dataclass(frozen=True, kw_only=True)
+class Frame:
+    """What a model writes round its answer, which a grammar must leave room for.
+
+    A reply is `opening`, a thought and `closing`, or else `direct`. Then come the answer and
+    `ending`. Without a `closing` there is no thought, and without `direct` there must be one.
+    """
+
+    opening: str = ""
+    closing: str = ""
+    direct: str | None = ""
+    ending: str = ""
+
+
 class Hook(Protocol):
     """Sits in the engine's sampling loop. An exception ends the reply and reaches the caller."""
 
@@ -154,6 +170,9 @@ class Engine(Protocol):
 
     async def count_tokens(self, request: Request) -> int:
         """The length of the request's prompt. An estimate where `capabilities.tokens` is off."""
+
+    async def frame(self, request: Request) -> Frame:
+        """Only asked of an engine that takes the option `grammar`."""
 
     async def embed(self, text: str, *, normalize: bool) -> tuple[list[Any], int]:
         """The vector (one per token without pooling), and the number of tokens read."""

@@ -18,6 +18,8 @@ Json = dict[str, Any]
 
 LOAD_OPTIONS = {option.name: option for group in LOAD_GROUPS for option in group.options}
 REQUEST_OPTIONS = {option.name: option for group in REQUEST_GROUPS for option in group.options}
+SHAPING = ("grammar", "regex", "choices", "response_format")
+"""Checked options hold at most one of these, which fix the reply's shape."""
 
 
 def _by_spelling(options: Iterable[Option]) -> dict[str, Option]:
@@ -178,7 +180,7 @@ def _reconcile_logprobs(request: Json) -> None:
 def _reconcile_constraints(request: Json) -> None:
     if "json_schema" in request and request.get("response_format") == {"type": "json_object"}:
         del request["response_format"]
-    shaping = [name for name in ("grammar", "json_schema", "response_format") if name in request]
+    shaping = [name for name in (*SHAPING, "json_schema") if name in request]
     if len(shaping) > 1:
         raise OptionError(f"{' and '.join(shaping)} each fix the reply's shape. Give only one.")
     if "json_schema" in request:

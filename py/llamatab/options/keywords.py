@@ -1,5 +1,6 @@
 """The option table as types, for `**options: Unpack[...]`. A test keeps the two in step."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -56,6 +57,8 @@ class SamplingOptions(TypedDict, total=False):
 class RequestOptions(SamplingOptions, total=False):
     response_format: Mapping[str, Any] | None
     json_schema: Mapping[str, Any] | None
+    regex: str | re.Pattern[str] | None
+    choices: Sequence[str] | None
     grammar: str | None
     tools: Sequence[Mapping[str, Any]] | None
     tool_choice: Literal["auto", "none", "required"] | Mapping[str, Any] | None

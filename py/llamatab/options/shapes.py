@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 from .kinds import BadValueError, Number, did_you_mean, is_whole, plain_text, read_json, whole
@@ -132,6 +132,24 @@ def grammar(value: Any) -> str | None:
     if not re.search(r"(?m)^\s*root\s*::=", text):
         raise BadValueError('It needs a rule named root, such as: root ::= "yes" | "no"')
     return text
+
+
+def regex(value: Any) -> str:
+    if not isinstance(value, re.Pattern):
+        return plain_text(value)
+    flags = "".join(letter for letter in "aimsx" if value.flags & getattr(re, letter.upper()))
+    return f"(?{flags})" * bool(flags) + plain_text(value.pattern)
+
+
+def choices(value: Any) -> list[str]:
+    if isinstance(value, str):
+        value = [line.strip() for line in value.splitlines() if line.strip()]
+        if len(value) < 2:
+            raise BadValueError("As text, write two or more, each on its own line.")
+    listed = sorted(value, key=str) if isinstance(value, Set) else _items(value)
+    if not listed:
+        raise BadValueError("Give at least one.")
+    return list(dict.fromkeys(map(plain_text, listed)))
 
 
 def json_schema(value: Any) -> Json:

@@ -34,6 +34,8 @@ class Step:
     entropy_before: float = 0.0
     """In bits, as is `entropy_after`."""
     entropy_after: float = 0.0
+    ruled_out: tuple[int, ...] = ()
+    """The candidates that the reply's shape did not allow. Known once the reply has ended."""
 
     @property
     def chosen(self) -> Candidate | None:
@@ -88,7 +90,9 @@ class Trace:
 
     def to_json(self) -> dict[str, Any]:
         """Strict JSON, kept compact because a conversation stores one per reply."""
+        ruled_out = [list(step.ruled_out) for step in self.steps]
         return {
+            **({"ruled_out": ruled_out} if any(ruled_out) else {}),
             "format": FORMAT,
             "top": self.top,
             "steps": [_step_to_json(step) for step in self.steps],
@@ -104,9 +108,13 @@ class Trace:
                     f"This token record has format {data['format']!r:.20}, and this version "
                     f"reads format {FORMAT}. Update llamatab to see it."
                 )
+            steps = [_step_from_json(*step) for step in data["steps"]]
+            if "ruled_out" in data:
+                marks = zip(steps, data["ruled_out"], strict=True)
+                steps = [replace(step, ruled_out=tuple(map(int, ids))) for step, ids in marks]
             return cls(
                 data["top"],
-                [_step_from_json(*step) for step in data["steps"]],
+                steps,
                 [(str(name), _finite(ms)) for name, ms in data["costs"]],
                 [(int(index), str(text)) for index, text in data["rewinds"]],
             )

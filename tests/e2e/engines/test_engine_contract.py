@@ -6,6 +6,7 @@ architectures have weights of their own, and must give the tokens of llama.cpp's
 
 import asyncio
 import json
+import re
 
 import pytest
 from tokenizers import Tokenizer
@@ -294,6 +295,15 @@ async def test_output_follows_a_schema_or_a_grammar(load):
     )
     assert json.loads(text(reply)) in ({"a": "x"}, {"a": "y"})
     assert await greedy(model, grammar='root ::= "no" | "on"') in ("no", "on")
+    hot = {"temperature": 2, "seed": 1, "max_tokens": 200}
+    for pattern in ("[é-ë海]{2}[0-9]", r"([ab])-\1"):
+        assert re.fullmatch(
+            pattern, text(await model.create_chat_completion(CHAT, regex=pattern, **hot))
+        )
+    pair = {"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": 3}}
+    pair |= {"minItems": 3, "maxItems": 3, "uniqueItems": True}
+    reply = await model.create_chat_completion(CHAT, json_schema=pair, **hot)
+    assert sorted(json.loads(text(reply))) == [1, 2, 3]
 
 
 @in_browser

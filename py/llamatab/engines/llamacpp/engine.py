@@ -14,8 +14,9 @@ from ...errors import EngineError, ModelError, OptionError, UnsupportedError
 from ...platform.engines import Editor, Posted
 from ...progress import OnProgress, Progress
 from .. import wording
+from ..framing import probe_frame
 from ..literal import Marker, control_spellings
-from ..protocol import Branch, Capabilities, Delta, Device, Finish, Hook, Json, Request
+from ..protocol import Branch, Capabilities, Delta, Device, Finish, Frame, Hook, Json, Request
 from . import drafts
 from .batched import BatchedReplies
 from .infill import infill_prompt
@@ -294,6 +295,12 @@ class LlamaCpp:
 
     async def prompt_tokens(self, request: Request) -> list[int]:
         return (await self._measure(request)).tokens
+
+    async def frame(self, request: Request) -> Frame:
+        async def render(probe: Request) -> str:
+            return self.vocab.decode(await self.prompt_tokens(probe))
+
+        return await probe_frame(request, render)
 
     async def _measure(self, request: Request) -> Posted:
         instance = await self._running()

@@ -17,7 +17,7 @@ OPTIONS = frozenset(REQUEST_OPTIONS)
 # These are done around the engine, or reach it in another form.
 _NOT_PASSED_ON = {
     *("n", "echo", "model", "suffix", "logprobs", "top_logprobs", "reasoning"),
-    *("literal_text", "ngram_draft"),
+    *("literal_text", "ngram_draft", "response_format", "regex", "choices"),
 }
 _SERVER_NAMES = {
     "max_tokens": "n_predict",
@@ -46,9 +46,6 @@ def request_body(
     files: list[bytes] = []
     if request.messages is None:
         body["prompt"] = request.prompt
-        if response_format := body.pop("response_format", None):
-            anything = {"schema": {"type": "object"}}
-            body["json_schema"] = response_format.get("json_schema", anything)["schema"]
     else:
         body["messages"] = [_message(each, media_marker, files) for each in request.messages]
         _translate_chat(body, options)

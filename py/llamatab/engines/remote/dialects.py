@@ -16,7 +16,7 @@ Dialect = Literal["openai", "ollama", "vllm", "llama-server"]
 CONTINUING = ("vllm", "llama-server")
 """Those that can go on from a last message that is the assistant's."""
 
-_DONE_BY_MODEL = frozenset({"n", "echo", "model", "literal_text"})
+_DONE_BY_MODEL = frozenset({"n", "echo", "model", "literal_text", "regex", "choices"})
 _OPENAI = _DONE_BY_MODEL | {
     *("temperature", "top_p", "max_tokens", "seed", "stop", "logit_bias"),
     *("presence_penalty", "frequency_penalty", "logprobs", "top_logprobs", "response_format"),

@@ -14,8 +14,9 @@ from ...errors import EngineError, UnsupportedError
 from ...progress import Progress
 from ...store.info import ModelInfo
 from ...vocab import Vocab
+from ..framing import probe_frame
 from ..literal import Marker
-from ..protocol import Capabilities, Delta, Device, Finish, Hook, Json, Request
+from ..protocol import Capabilities, Delta, Device, Finish, Frame, Hook, Json, Request
 from .client import Client, LimitNameError
 from .dialects import CONTINUING, OPTIONS, Habits, body_for
 from .discovery import Served, discover
@@ -135,6 +136,14 @@ class Remote:
             total += _TOKENS_PER_MESSAGE + _estimate(str(message.get("tool_calls", "")))
             total += sum(_estimate(p["text"]) if "text" in p else _TOKENS_PER_MEDIUM for p in parts)
         return total
+
+    async def frame(self, request: Request) -> Frame:
+        async def render(probe: Request) -> str:
+            body = body_for(probe, self._dialect, self._habits) | {"model": self._model}
+            answer = await self._client.call(f"{self._client.root}/apply-template", body)
+            return str(answer.get("prompt", ""))
+
+        return await probe_frame(request, render)
 
     async def embed(self, text: str, *, normalize: bool) -> tuple[list[Any], int]:
         if not normalize:

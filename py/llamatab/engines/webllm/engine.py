@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Sequence
 from contextlib import aclosing
@@ -27,6 +26,7 @@ from ..protocol import (
     Device,
     Finish,
     FinishReason,
+    Frame,
     Hook,
     Json,
     Request,
@@ -45,7 +45,7 @@ T = TypeVar("T")
 
 _OPTIONS = frozenset(DEFAULTS) | {
     *("max_tokens", "stop", "logprobs", "top_logprobs", "cache_prompt", "n", "echo", "model"),
-    *("response_format", "grammar", "reasoning", "literal_text"),
+    *("response_format", "regex", "choices", "grammar", "reasoning", "literal_text"),
 }
 _USE_THE_CPU = "To go on with the CPU, choose a GGUF model."
 
@@ -65,7 +65,12 @@ class WebLlm:
         self._thinks = any(token["content"] == "<think>" for token in added)
         self._thinks |= template.opens_thought(self._template)
         self.capabilities = Capabilities(
-            options=_OPTIONS, tokens=True, processors=True, sequences=True, reasoning=self._thinks
+            options=_OPTIONS,
+            tokens=True,
+            processors=True,
+            byte_classes=True,
+            sequences=True,
+            reasoning=self._thinks,
         )
         self._evaluated: list[int] = []
         self._evaluating, self._branching = asyncio.Lock(), asyncio.Lock()
@@ -248,20 +253,22 @@ class WebLlm:
         prefix = b"<think>" * thinking + b"".join(map(self.vocab.piece, visible))
         return ReplyText(stops, thoughts=chat and self._thinks, prefix=prefix)
 
+    async def frame(self, request: Request) -> Frame:
+        begun = not request.messages or request.messages[-1]["role"] == "assistant"
+        if begun or not self._thinks or request.options.get("reasoning") is False:
+            return Frame()
+        if template.opens_thought(self._template):
+            return Frame(closing=template.END_THOUGHT.lstrip(), direct=None)
+        return Frame(opening="<think>", closing=template.END_THOUGHT.lstrip())
+
     async def _start_grammar(self, request: Request) -> bool:
-        if grammar := request.options.get("grammar"):
-            shape = {"type": "grammar", "grammar": grammar}
-        elif wanted := request.options.get("response_format"):
-            schema = wanted.get("json_schema", {}).get("schema", {"type": "object"})
-            shape = {"type": "json_object", "schema": json.dumps(schema)}
-        else:
+        if not (grammar := request.options.get("grammar")):
             return False
         try:
-            await self._finish(self.runtime.start_grammar(shape))
+            await self._finish(self.runtime.start_grammar({"type": "grammar", "grammar": grammar}))
         except WebLlmError as error:
-            what = "grammar" if grammar else "JSON schema"
             raise OptionError(
-                f"web-llm cannot use this {what} ({error}). Check its syntax; the browser's "
+                f"web-llm cannot use this grammar ({error}). Check its syntax; the browser's "
                 "console has the parser's own words."
             ) from None
         if not all(map(self.runtime.grammar_accept, request.prefix)):
