@@ -1,6 +1,7 @@
 """The Settings panel, as a user works it."""
 
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -21,10 +22,6 @@ def enter(chat, label, text):
     return control
 
 
-def unfold(chat, title):
-    chat.panel.locator("summary", has_text=title).click()
-
-
 def stored(chat):
     system, settings = chat.python("[session.conversation.system, session.conversation.settings]")
     return {"system": system, **settings.get("options", {}), **settings.get("load", {})}
@@ -35,7 +32,7 @@ def test_the_form_shapes_the_next_reply_and_survives_a_reload(chat):
     enter(chat, "System prompt", "Be brief.")
     enter(chat, "Temperature", "0")
     enter(chat, "Context size", "256")
-    unfold(chat, "Structured output")
+    chat.panel.locator("#reply-format").select_option("JSON schema")
     enter(chat, "JSON schema", json.dumps(schema | {"additionalProperties": False}))
     assert json.loads(chat.ask("Sky?")) == {"sky": "teal"}
     assert chat.python("session.model.n_ctx") == 256
@@ -50,11 +47,10 @@ def test_a_bad_value_is_explained_where_it_was_typed_and_is_not_stored(chat):
     control = enter(chat, "Temperature", "<b>hot</b>")
     expect(chat.panel.get_by_role("alert")).to_contain_text("0 or more, not '<b>hot</b>'")
     expect(control).to_have_value("<b>hot</b>")
-    unfold(chat, "Structured output")
-    enter(chat, "Grammar", 'root ::= "a"')
-    enter(chat, "JSON schema", "{}")
-    expect(chat.panel.get_by_role("alert").last).to_contain_text("Give only one")
-    assert stored(chat) == {"system": "", "temperature": 0.5, "grammar": 'root ::= "a"'}
+    chat.panel.locator("#reply-format").select_option("JSON schema")
+    enter(chat, "JSON schema", "{")
+    expect(chat.panel.get_by_role("alert").last).to_contain_text("not valid JSON")
+    assert stored(chat) == {"system": "", "temperature": 0.5}
     assert chat.serious_violations() == []
     enter(chat, "Temperature", "")
     expect(chat.panel.get_by_role("alert")).to_have_count(1)
@@ -95,3 +91,18 @@ def test_a_preset_carries_settings_to_another_chat_and_can_be_undone(chat):
     expect(chat.button("Use Poet")).to_have_count(0)
     chat.button("Undo").last.click()
     expect(chat.button("Use Poet")).to_be_visible()
+
+
+def test_a_reply_format_is_checked_as_typed_and_the_tokens_show_what_it_ruled_out(chat):
+    chat.configure(options={"temperature": 0})
+    chat.panel.locator("#reply-format").select_option("Pattern")
+    box = chat.panel.get_by_label("Pattern", exact=True)
+    box.press_sequentially("It is [0-9")
+    expect(chat.panel.get_by_role("alert")).to_contain_text("unterminated character set")
+    box.press_sequentially("]{2}")
+    expect(chat.panel.get_by_text("The model can write nothing else.")).to_be_visible()
+    assert re.fullmatch("It is [0-9]{2}", chat.ask("What is the capital of France?"))
+    chat.button("Show tokens").click()
+    chat.page.locator(".tokens .constrained").first.click()
+    expect(chat.page.locator(".candidate").first).to_contain_text("ruled out")
+    assert chat.serious_violations() == []

@@ -61,6 +61,7 @@ def _table(message_id: str, index: int, step: Step, processed: bool) -> Child:
                 processed,
                 call(exploring.branch, message_id, index, candidate.token),
                 chosen=candidate.token == step.token,
+                ruled_out=candidate.token in step.ruled_out,
             )
             for candidate in step.candidates
             if candidate in wanted
@@ -69,11 +70,14 @@ def _table(message_id: str, index: int, step: Step, processed: bool) -> Child:
     )
 
 
-def _row(candidate: Candidate, processed: bool, action: object, *, chosen: bool) -> Html:
+def _row(
+    candidate: Candidate, processed: bool, action: object, *, chosen: bool, ruled_out: bool
+) -> Html:
     return h.button(
         h.span("Branch from ", class_="sr-only"),
         h.span(
             h.bdi(_visible(candidate.text)),
+            ruled_out and widgets.badge("ruled out", "warn"),
             chosen and widgets.icon("check"),
             class_="candidate-text",
         ),
@@ -82,6 +86,8 @@ def _row(candidate: Candidate, processed: bool, action: object, *, chosen: bool)
         type="button",
         class_="candidate",
         aria_current=chosen,
+        disabled=ruled_out,
+        title="The reply's format does not allow this token here." if ruled_out else None,
         on_click=action,
     )
 

@@ -191,7 +191,7 @@ def _preferences(session: Session, on: list[str]) -> Html:
             session.state(exploring.Explorer).records_all is True,
             exploring.set_recording,
         ),
-        h.p("Replies that have processors are always recorded.", class_="hint"),
+        h.p("Replies that have processors or a format are always recorded.", class_="hint"),
         bool(model)
         and on != session.state(Shelf).defaults.get(model, [])
         and widgets.button("Make this the model's default", editing.keep_as_defaults),

@@ -2,6 +2,7 @@
 
 from llamatab.conversation import Message
 from llamatab.errors import FormatError, UnsupportedError
+from llamatab.options.check import SHAPING
 from llamatab.processors import Trace
 
 from ...core.session import Session
@@ -32,7 +33,8 @@ async def prepare(session: Session, reply: Reply) -> None:
     if keys:
         await _add_processors(session, reply, keys)
     wanted = keys or "comparison" in reply.meta or session.state(Explorer).records_all
-    if wanted and reply.model.capabilities.processors:
+    shaped = any(reply.options.get(name) for name in (*SHAPING, "json_schema"))
+    if (wanted or shaped) and reply.model.capabilities.processors:
         reply.options.setdefault("trace", Trace())
 
 

@@ -130,6 +130,7 @@ def _tokens(
                         "token",
                         _band(step),
                         _is_steered(step) and "steered",
+                        _is_constrained(step) and "constrained",
                         index in rewound and "rewound",
                         index == fork and "fork",
                     ],
@@ -168,6 +169,12 @@ def _is_steered(step: Step) -> bool:
     return any(abs(math.exp(c.after) - math.exp(c.before)) > _NOTICEABLE for c in step.candidates)
 
 
+def _is_constrained(step: Step) -> bool:
+    """Whether the reply's format ruled out a token that was likelier than this one."""
+    least = step.chosen.after if step.chosen else 0
+    return any(c.token in step.ruled_out and c.after > least for c in step.candidates)
+
+
 def _legend(traces: list[Trace]) -> Html:
     steps = [step for trace in traces for step in trace.steps]
     labels = [f"≥ {least:.0%}" for least in _BANDS[:-1]] + [f"< {_BANDS[-2]:.0%}"]
@@ -177,6 +184,7 @@ def _legend(traces: list[Trace]) -> Html:
             [h.span(label, class_=["token", f"band-{i}"]) for i, label in enumerate(labels)],
         ),
         any(map(_is_steered, steps)) and h.span("steered", class_="token steered"),
+        any(map(_is_constrained, steps)) and h.span("constrained", class_="token constrained"),
         any(trace.rewinds for trace in traces) and h.span("rewound", class_="token rewound"),
         class_="token-legend",
     )

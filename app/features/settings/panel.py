@@ -7,13 +7,16 @@ from ...core.session import Session
 from ...ui import widgets
 from ...ui.actions import Event
 from ...ui.html import Html, h
-from . import command_box, form, presets, values
+from . import command_box, form, presets, reply_format, values
+
+_FOLDED = [group for group in REQUEST_GROUPS if group.options[0].name not in reply_format.NAMES]
 
 
 async def enter(session: Session) -> None:
     session.state(values.Refused).clear()
     command_box.clear(session)
     await presets.read(session)
+    session.page.spawn(reply_format.review(session))
 
 
 def view(session: Session) -> Html:
@@ -29,7 +32,8 @@ def view(session: Session) -> Html:
             form.fields(
                 session, (option for option in REQUEST_OPTIONS.values() if option.simple), request
             ),
-            h.div([form.folded(session, group, request) for group in REQUEST_GROUPS]),
+            reply_format.view(session),
+            h.div([form.folded(session, group, request) for group in _FOLDED]),
             hint="For this chat, from its next reply. An empty field means the default.",
         ),
         widgets.section(
