@@ -11,6 +11,7 @@ def run(bench):
     for name in ("Q4_0", "Q4_K_M", "Q8_0"):
         with Ours(bench.harness(), real_size_model(name.lower())) as ours:
             yield from beside_native(bench, ours, name, at_least=0.8)
+            yield from _small_batches(bench, ours, name)
         bench.close_browsers()
 
 
@@ -22,3 +23,15 @@ def beside_native(bench, ours, name, **target):
     for work, both in ((f"Prefill of {length}", prefills), ("Decode", decodes)):
         own, peer = bench.alternate(*both)
         yield Row(f"{work}, {name}", "tokens/s", own, native.name, peer, paired=True, **target)
+
+
+def _small_batches(bench, ours, name):
+    """Speculation, and several sequences at once, decode a few tokens in one step."""
+
+    def milliseconds(prompt):
+        return ours.timings(prompt, 1)["prompt_ms"]
+
+    steps = (partial(milliseconds, ours.prompt_of(size)) for size in (1, 4, 8))
+    one, four, eight = bench.alternate(*steps, times=3)
+    for size, own in ((4, four), (8, eight)):
+        yield Row(f"A step of {size} tokens, {name}", "ms", own, "one token", one, paired=True)

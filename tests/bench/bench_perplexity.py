@@ -6,6 +6,7 @@ Unmodified wllama gives no logits, so the peer is our engine with the stock kern
 from tests.bench.contenders import PROSE, Ours
 from tests.bench.rows import Row
 from tests.support.models import Q4_0, Q8_0, model_path
+from tests.support.native import real_size_model
 
 # The first tokens are a prompt and the rest are forced, so prefill and decode both count.
 _PERPLEXITY = """
@@ -32,12 +33,17 @@ float(np.exp(np.mean(losses)))
 def run(bench):
     harness, length = bench.harness(), 64 if bench.quick else 320
 
-    def perplexity(model, *, kernels):
-        with Ours(harness, model_path(model), kernels=kernels) as ours:
+    def perplexity(path, *, kernels):
+        with Ours(harness, path, kernels=kernels) as ours:
             source = _PERPLEXITY.format(model=ours.name, text=PROSE, length=length)
             return [harness.run(source, timeout=600)]
 
-    for name, model in (("Q8_0", Q8_0), ("Q4_0", Q4_0)):
-        own, stock = perplexity(model, kernels=True), perplexity(model, kernels=False)
-        work = f"SmolLM2-135M {name} on {length} tokens"
+    # The small model's widths are no multiple of 256, so it cannot hold the K types.
+    for name, path in (
+        ("135M Q8_0", model_path(Q8_0)),
+        ("135M Q4_0", model_path(Q4_0)),
+        ("1.7B Q4_K_M", real_size_model("q4_k_m")),
+    ):
+        own, stock = perplexity(path, kernels=True), perplexity(path, kernels=False)
+        work = f"SmolLM2-{name} on {length} tokens"
         yield Row(work, "perplexity", own, "stock kernels", stock, at_least=0.99, at_most=1.01)

@@ -39,7 +39,7 @@ _WATCH_MEMORY = """() => {
 class Contender:
     """A loaded model. Speeds are the engine's own wall-clock timings, in tokens a second."""
 
-    warm_up = "Once upon a time"
+    has_kernels = False
 
     def __init__(self, harness: Harness, path: Path, **options):
         self.harness, self.path, self.name = harness, path, next(_names)
@@ -47,7 +47,8 @@ class Contender:
             self._load(harness.host.share(path), {"n_ctx": CONTEXT, **options})
         self._worker = started.value
         self._worker.evaluate(_WATCH_MEMORY)
-        self.timings(self.warm_up, 4)  # The browser compiles hot code in the background.
+        # The browser compiles hot code in the background. Our kernels have more for long prompts.
+        self.timings(PROSE[:200] if self.has_kernels else "Once upon a time", 4)
 
     def timings(self, prompt: str, tokens: int, *, cache: bool = False) -> dict:
         request = {"prompt": prompt, "max_tokens": tokens, "cache_prompt": cache}
@@ -70,13 +71,12 @@ class Contender:
 
 
 class Ours(Contender):
-    warm_up = PROSE[:160]  # enough tokens to reach the kernels of a long prompt
-
     def _load(self, url, options):
         options = {"device": "cpu", **options}
         load = f"import llamatab\n{self.name} = await llamatab.load({url!r}, **{options!r})"
         self.report = self.harness.run(f"{load}\n{self.name}.report", timeout=300)
-        assert self.report["kernels"]["active"] == options.get("kernels", True)
+        self.has_kernels = self.report["kernels"]["active"]
+        assert self.has_kernels == options.get("kernels", True)
 
     def _complete(self, request):
         source = f"(await {self.name}.create_completion(**{request!r}))['timings']"

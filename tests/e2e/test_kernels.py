@@ -128,8 +128,8 @@ def test_views_and_the_stock_code_never_see_repacked_weights(bare_engine):
 @for_each([Type.Q4_K, Type.F16])
 def test_many_columns_go_in_strips(bare_engine, kind):
     random = np.random.default_rng(2)
-    weights = random_weights(kind, (24, 4096), random)
-    columns = exact_columns(random, (67, 4096))  # a strip holds 64 of these
+    weights = random_weights(kind, (24, 1024), random)
+    columns = exact_columns(random, (131, 1024))  # a strip holds 128 of these, or 96 as floats
     assert_product(bare_engine.multiply(kind, weights, columns), kind, weights, columns)
 
 

@@ -2,9 +2,17 @@
 #include "floats.h"
 #include "product.h"
 
-enum { MOST_STREAMED = 3 };  // more columns than this repay converting the weights first
+enum {
+  MOST_STREAMED = 3,        // more columns than this repay converting the weights first
+  STRIP_BYTES = 384 << 10,  // prepared columns that stay in a core's second-level cache
+  FEWEST_STRIP_TILES = 8,   // or converting would take over
+};
 
 static size_t line_bytes(const Product *p) { return p->depth * sizeof(float); }
+
+static size_t strip_columns(const Product *p) {
+  return TILE_COLUMNS * larger(FEWEST_STRIP_TILES, STRIP_BYTES / (TILE_COLUMNS * line_bytes(p)));
+}
 
 static void split_column(void *prepared, const float *column, size_t depth) {
   for (size_t i = 0; i < depth / 8; i++) ((Eight *)prepared)[i] = load_eight(TYPE_F32, column, i);
@@ -106,7 +114,7 @@ static void multiply(const Product *p) {
     stream_product(stream_units, p);
     return;
   }
-  size_t most = strip_columns(line_bytes(p));
+  size_t most = strip_columns(p);
   for (size_t column = 0; column < p->columns; column += most) {
     Product strip = *p;
     strip.list += column;
@@ -117,7 +125,7 @@ static void multiply(const Product *p) {
 }
 
 static size_t prepared_bytes(const Product *p) {
-  return smaller(p->columns + TILE_COLUMNS, strip_columns(line_bytes(p))) * line_bytes(p);
+  return smaller(p->columns + TILE_COLUMNS, strip_columns(p)) * line_bytes(p);
 }
 
 const Family FLOAT_PRODUCTS = {prepared_bytes, multiply};

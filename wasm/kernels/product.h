@@ -5,12 +5,6 @@
 #include "simd.h"
 #include "team.h"
 
-enum {
-  STREAM_BYTES = 16 << 10,  // a unit in decode; after less, fetching ahead has hardly begun
-  STRIP_BYTES = 384 << 10,  // prepared columns that stay in a core's second-level cache
-  FEWEST_STRIP_COLUMNS = 64,  // or unpacking the weights would take over
-};
-
 typedef struct {
   const float *input;
   float *output;
@@ -35,13 +29,10 @@ typedef struct {
 
 extern const Family FLOAT_PRODUCTS, QUANTIZED_PRODUCTS;
 
-// How many columns of this size to prepare at a time: a multiple of eight.
-INLINE size_t strip_columns(size_t column_bytes) {
-  return larger(FEWEST_STRIP_COLUMNS, STRIP_BYTES / column_bytes / 8 * 8);
-}
-
-// A unit of work is a multiple of 16 rows, which is one cache line of each output column.
-enum { UNIT_ROWS = 16 };
+enum {
+  UNIT_ROWS = 16,           // a unit of work is a multiple: one cache line of each output column
+  STREAM_BYTES = 16 << 10,  // a unit in decode; after less, fetching ahead has hardly begun
+};
 
 INLINE size_t streamed_unit_rows(const Product *p) {
   return UNIT_ROWS * divide_up(STREAM_BYTES, UNIT_ROWS * larger(p->weight_stride, 1));

@@ -2,7 +2,10 @@
 #include "panels.h"
 #include "product.h"
 
-enum { FEWEST_UNPACKED = 24 };  // columns that repay unpacking the weights first
+enum {
+  FEWEST_UNPACKED = 24,  // columns that repay unpacking the weights first
+  STRIP_COLUMNS = 128,   // prepared at a time, so that they stay in the processor's caches
+};
 
 static size_t column_bytes(const Product *p) {
   const Quantized *k = quantized_kernels(p->type);
@@ -91,11 +94,10 @@ static void multiply_units(const void *job, size_t first, size_t end) {
 }
 
 static void multiply(const Product *p) {
-  size_t most = strip_columns(column_bytes(p));
-  for (size_t column = 0; column < p->columns; column += most) {
+  for (size_t column = 0; column < p->columns; column += STRIP_COLUMNS) {
     Product strip = *p;
     strip.list += column;
-    strip.columns = smaller(most, p->columns - column);
+    strip.columns = smaller(STRIP_COLUMNS, p->columns - column);
     team_share(prepare_tiles, &strip, divide_up(strip.columns, MOST_COLUMNS));
     if (p->columns <= MOST_COLUMNS) stream_product(stream_units, &strip);
     else team_share(multiply_units, &strip, divide_up(p->rows, UNIT_ROWS));
@@ -103,7 +105,7 @@ static void multiply(const Product *p) {
 }
 
 static size_t prepared_bytes(const Product *p) {
-  return smaller(p->columns + 1, strip_columns(column_bytes(p))) * column_bytes(p);
+  return smaller(p->columns + 1, STRIP_COLUMNS) * column_bytes(p);
 }
 
 const Family QUANTIZED_PRODUCTS = {prepared_bytes, multiply};
