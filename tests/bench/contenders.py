@@ -79,6 +79,7 @@ class Ours(Contender):
         assert self.has_kernels == options.get("kernels", True)
 
     def _complete(self, request):
+        request = {"ngram_draft": False, **request}  # no peer guesses repeated text
         source = f"(await {self.name}.create_completion(**{request!r}))['timings']"
         return self.harness.run(source, timeout=600)
 

@@ -73,6 +73,8 @@ def test_input_is_rounded_to_nearest_and_bad_values_stay_in_their_column(bare_en
     columns[1, 3], columns[2, 70], columns[3], columns[4] = np.nan, np.inf, 0, 1e-42
     blocks = columns[[0, 5]].reshape(-1, 32)
     scales = np.abs(blocks).max(axis=1, keepdims=True) / 127
+    if kind != Type.Q8_0:  # coarser weights take a scale that is a power of two
+        scales = 2 ** np.ceil(np.log2(scales))
     rounded = (np.rint(blocks / scales) * scales).reshape(2, 256)
     tiled = bare_engine.multiply(kind, weights, columns)
     streamed = np.concatenate(

@@ -125,3 +125,8 @@ enum { UNPACKED_HEADER = 8 };
 INLINE Scales unpacked_scales(Span span) {
   return (Scales){(Floats)word(span, 0), (Floats)word(span, 4)};
 }
+
+INLINE size_t row_bytes(const Format *f, size_t depth) { return depth / f->weights * f->bytes; }
+INLINE size_t unpacked_panel_bytes(const Format *f, size_t depth) {
+  return depth / f->group * (UNPACKED_HEADER + f->group) * PANEL_ROWS;
+}

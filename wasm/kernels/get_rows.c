@@ -21,7 +21,8 @@ static void look_up(const void *job, size_t first, size_t end) {
   const Tensor *node = job, *table = node->src[0], *indices = node->src[1];
   const Quantized *kernels = quantized_kernels(table->type);
   size_t depth = table->ne[0], rows = table->ne[1];
-  uint8_t spare[PANEL_ROWS * table->nb[1]], unpacked[unpacked_panel_bytes(kernels->format, depth)];
+  uint8_t spare[PANEL_ROWS * table->nb[1]];
+  uint8_t unpacked[2 * unpacked_panel_bytes(kernels->format, depth)];
   for (size_t i = first; i < end; i++) {
     size_t row = ((const int32_t *)indices->data)[i], top = row - row % PANEL_ROWS;
     const uint8_t *panel = row_at(table, top, 0, 0);
@@ -29,7 +30,7 @@ static void look_up(const void *job, size_t first, size_t end) {
       interleave_panel(kernels->format, spare, panel, table->nb[1], rows - top, depth);
       panel = spare;
     }
-    kernels->unpack(unpacked, panel, depth);
+    kernels->unpack(unpacked, (const uint8_t *[]){panel, panel}, depth);
     dequantize_row(kernels->format, (float *)row_at(node, i, 0, 0), unpacked, row - top, depth);
   }
 }

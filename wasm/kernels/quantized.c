@@ -26,16 +26,16 @@
 #define EACH_DOT(X, ...) X(PAIRS, __VA_ARGS__)
 #endif
 
-#define DEFINE_TILE(dot, format, columns)                                                   \
-  static void format##_##dot##_##columns(PanelResults *out, const uint8_t *const panels[],  \
-                                         const uint32_t *input, size_t depth) {             \
-    multiply_tile(&format, dot, columns, (Floats *)out, panels, input, depth);              \
+#define DEFINE_TILE(dot, format, columns)                                                          \
+  static void format##_##dot##_##columns(PanelResults *out, const uint8_t *const panels[],         \
+                                         const uint32_t *input, size_t depth) {                    \
+    multiply_tile(&format, dot, columns, (Floats *)out, panels, input, depth);                     \
   }
 
 // Without an offset, a kernel needs to know only that there is a centre: its value is in the input.
-#define DEFINE_UNPACKED(name, size, ...)                                                       \
-  static const Format name = {size, UNPACKED_HEADER + size, UNPACKED_HEADER, whole_bytes,      \
-                              unpacked_scales, .group = size, __VA_ARGS__};                    \
+#define DEFINE_UNPACKED(name, size, ...)                                                           \
+  static const Format name = {size, UNPACKED_HEADER + size, UNPACKED_HEADER, whole_bytes,          \
+                              unpacked_scales, .group = size, __VA_ARGS__};                        \
   EACH_DOT(DEFINE_TILE, name, 4)
 
 DEFINE_UNPACKED(CENTRED_32, 32, .centre = 1)
@@ -45,17 +45,17 @@ DEFINE_UNPACKED(OFFSET_16, 16, .has_offset = true)
 DEFINE_UNPACKED(BOTH_32, 32, .centre = 16, .has_offset = true)
 DEFINE_UNPACKED(SIGNED_32, 32, .is_signed = true)
 
-#define LIST_KERNELS(dot, format, unpacked)                                            \
-  [dot] = {&format,           dot,               format##_unpack,    format##_##dot##_1, \
+#define LIST_KERNELS(dot, format, unpacked)                                                        \
+  [dot] = {&format,           dot,               format##_unpack,    format##_##dot##_1,           \
            format##_##dot##_2, format##_##dot##_4, unpacked##_##dot##_4},
 
-#define DEFINE_TYPE(format, unpacked)                                           \
-  EACH_DOT(DEFINE_TILE, format, 1)                                              \
-  EACH_DOT(DEFINE_TILE, format, 2)                                              \
-  EACH_DOT(DEFINE_TILE, format, 4)                                              \
-  static void format##_unpack(void *out, const uint8_t *panel, size_t depth) {  \
-    unpack_panel(&format, out, panel, depth);                                   \
-  }                                                                             \
+#define DEFINE_TYPE(format, unpacked)                                                              \
+  EACH_DOT(DEFINE_TILE, format, 1)                                                                 \
+  EACH_DOT(DEFINE_TILE, format, 2)                                                                 \
+  EACH_DOT(DEFINE_TILE, format, 4)                                                                 \
+  static void format##_unpack(void *out, const uint8_t *const panels[], size_t depth) {            \
+    unpack_panels(&format, out, panels, depth);                                                    \
+  }                                                                                                \
   static const Quantized format##_KERNELS[] = {EACH_DOT(LIST_KERNELS, format, unpacked)};
 
 EACH_TYPE(DEFINE_TYPE)
@@ -63,7 +63,7 @@ EACH_TYPE(DEFINE_TYPE)
 static Dot chosen_dot = PAIRS;
 uint8_t signed_quants_bias;
 
-#define CHOOSE(format, unpacked) \
+#define CHOOSE(format, unpacked)                                                                   \
   if (type == TYPE_##format) return &format##_KERNELS[chosen_dot];
 
 const Quantized *quantized_kernels(Type type) {

@@ -14,14 +14,9 @@ typedef void (*TileKernel)(PanelResults *out, const uint8_t *const panels[], con
 typedef struct {
   const Format *format;
   Dot dot;
-  void (*unpack)(void *unpacked, const uint8_t *panel, size_t depth);
+  void (*unpack)(void *unpacked, const uint8_t *const two_panels[], size_t depth);
   TileKernel one, two, four, four_unpacked;
 } Quantized;
 
 // Gives NULL for a type that has no kernels.
 const Quantized *quantized_kernels(Type type);
-
-INLINE size_t row_bytes(const Format *f, size_t depth) { return depth / f->weights * f->bytes; }
-INLINE size_t unpacked_panel_bytes(const Format *f, size_t depth) {
-  return depth / f->group * (UNPACKED_HEADER + f->group) * PANEL_ROWS;
-}

@@ -14,7 +14,7 @@ typedef enum {
 enum { MOST_COLUMNS = 4 };
 enum {
   WORD_START,   // minus the weights' centre, times the sum of the quants: where a sum starts
-  WORD_SCALE,   // a float
+  WORD_SCALE,   // a float: the scale, or for biased sums the bias
   WORD_SUM,     // a float: minus the sum of the values, for the weights' offset
   WORD_QUANTS,  // the first of the steps, which are four quants each
 };
@@ -31,6 +31,14 @@ INLINE int group_words(const Format *f, Dot dot) {
 // Whether a group's sums are kept in 16 bits, two for each row.
 INLINE bool has_short_sums(const Format *f, Dot dot) { return dot == PAIRS && !f->is_signed; }
 
+// Weights of up to six bits are so coarse that the input's scale can be a power of two, at the cost
+// of half a bit on average. That saves a multiplication: a 32-bit sum that starts from the bits of
+// ROUNDING_BIAS * scale ends, read as a float, that much above its scaled value.
+INLINE bool has_binary_scale(const Format *f) { return !f->is_signed; }
+INLINE bool has_biased_sums(const Format *f, Dot dot) {
+  return dot == QUADS && has_binary_scale(f);
+}
+
 // Weights 0 to 3 and 16 to 19 share their bytes in many types, so those steps are taken together.
 INLINE int step_in_turn(int group_size, int turn) {
   return group_size == BLOCK ? turn / 2 + turn % 2 * 4 : turn;
@@ -42,7 +50,7 @@ INLINE v128_t odd_bytes(v128_t bytes) { return wasm_i16x8_shr(bytes, 8); }
 // What QUADS adds to signed quants: 128 where the processor reads the weights as unsigned, else 0.
 extern uint8_t signed_quants_bias;
 
-// Rounds one of a tile's `columns` to 8 bits in blocks of 32, as stock Q8_0 does.
+// Rounds one of a tile's `columns` to 8 bits in blocks of 32.
 // `words` points at that column's first word.
 void prepare_column(const Format *f, Dot dot, uint32_t *words, size_t columns, const float *values,
                     size_t depth);

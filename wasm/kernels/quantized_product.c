@@ -57,25 +57,23 @@ static void multiply_rows(const Product *p, size_t first_row, size_t end_row) {
   size_t wide = p->columns - narrow;
   bool unpacks = wide >= FEWEST_UNPACKED;
   uint8_t *spare = __builtin_alloca_with_align(2 * panel_bytes, 8 * 64);
-  uint8_t *unpacked = __builtin_alloca_with_align(unpacked_panel_bytes(k->format, depth), 8 * 64);
+  size_t unpacked_bytes = unpacked_panel_bytes(k->format, depth);
+  uint8_t *unpacked = __builtin_alloca_with_align(2 * unpacked_bytes, 8 * 64);
   size_t half = PANEL_ROWS * divide_up(end_row - first_row, 2 * PANEL_ROWS);
   for (size_t row = first_row; row < first_row + half; row += PANEL_ROWS) {
     size_t count = row + half < end_row ? 2 : 1;
     const uint8_t *panels[2];
+    for (size_t i = 0; i < count; i++)
+      panels[i] = panels[1] = panel_at(p, k->format, row + i * half, spare + i * panel_bytes);
+    if (unpacks) k->unpack(unpacked, panels, depth);
     PanelResults results[2];
-    for (size_t i = 0; i < count; i++) {
-      const uint8_t *panel = panel_at(p, k->format, row + i * half, spare + i * panel_bytes);
-      panels[i] = panels[1] = panel;
-      if (unpacks) {
-        k->unpack(unpacked, panel, depth);
-        panel = unpacked;
-      }
-      for (size_t column = 0; column < wide; column += MOST_COLUMNS) {
+    for (size_t column = 0; column < wide; column += MOST_COLUMNS)
+      for (size_t i = 0; i < count; i++) {
+        const uint8_t *panel = unpacks ? unpacked + i * unpacked_bytes : panels[i];
         const uint32_t *input = (const uint32_t *)(p->prepared + column * line);
         (unpacks ? k->four_unpacked : k->four)(results, &panel, input, depth);
         store_results(p, results[0], row + i * half, column);
       }
-    }
     if (!narrow) continue;
     const uint32_t *input = (const uint32_t *)(p->prepared + wide * line);
     (narrow == 1 ? k->one : k->two)(results, panels, input, depth);

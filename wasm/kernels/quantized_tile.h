@@ -49,7 +49,7 @@ INLINE v128_t add_products(const Format *f, Dot dot, v128_t input, v128_t weight
 INLINE void add_group(const Format *f, Dot dot, int columns, Floats totals[][MOST_VECTORS],
                       const Reader *r, int half, const uint32_t *input, v128_t bias) {
   v128_t sums[MOST_COLUMNS][MOST_VECTORS] = {};
-  if (f->centre || (f->is_signed && dot == QUADS))
+  if (f->centre || dot == QUADS)
     EACH_COLUMN(c) EACH_VECTOR(v) sums[c][v] = input_word(input, columns, WORD_START, c);
   UNROLLED for (int turn = 0; turn < f->group / 4; turn++) {
     v128_t quants[MOST_VECTORS], weights[MOST_VECTORS];
@@ -75,8 +75,9 @@ INLINE void add_group(const Format *f, Dot dot, int columns, Floats totals[][MOS
     Floats total = totals[c][v];
     Floats input_sum = (Floats)input_word(input, columns, WORD_SUM, c);
     if (f->has_offset) total = multiply_add(scales[v].offset, input_sum, total);
-    Floats scale = scales[v].scale * (Floats)input_word(input, columns, WORD_SCALE, c);
-    totals[c][v] = add_in_order(to_floats(sum), scale, total);
+    Floats own = (Floats)input_word(input, columns, WORD_SCALE, c), scale = scales[v].scale;
+    totals[c][v] = has_biased_sums(f, dot) ? add_in_order((Floats)sum - own, scale, total)
+                                           : add_in_order(to_floats(sum), scale * own, total);
   }
 }
 
@@ -105,16 +106,21 @@ INLINE void multiply_tile(const Format *f, Dot dot, int columns, Floats *out,
     out[(v / PANEL_VECTORS * MOST_COLUMNS + c) * PANEL_VECTORS + v % PANEL_VECTORS] = totals[c][v];
 }
 
-INLINE void unpack_panel(const Format *f, v128_t *out, const uint8_t *panel, size_t depth) {
-  Reader r = {PANEL_VECTORS, {panel, panel}};
+// Unpacks two panels side by side. The second follows the first in `out`.
+INLINE void unpack_panels(const Format *f, v128_t *out, const uint8_t *const panels[],
+                          size_t depth) {
+  Reader r = {MOST_VECTORS, {panels[0], panels[1]}};
+  v128_t *outs[2] = {out, out + unpacked_panel_bytes(f, depth) / sizeof *out};
+  load_constants(f, QUADS, (Span){panels[0]});
   EACH_GROUP(f, &r, depth, half) {
     EACH_OF(&r, v) {
+      v128_t *own = outs[v / PANEL_VECTORS] + v % PANEL_VECTORS;
       Scales scales = group_scales(f, &r, v);
-      out[v] = (v128_t)scales.scale;
-      if (f->has_offset) out[PANEL_VECTORS + v] = (v128_t)scales.offset;
+      own[0] = (v128_t)scales.scale;
+      if (f->has_offset) own[PANEL_VECTORS] = (v128_t)scales.offset;
       UNROLLED for (int step = 0; step < f->group / 4; step++)
-        out[(UNPACKED_HEADER / 4 + step) * PANEL_VECTORS + v] = group_quants(f, &r, v, half, step);
+        own[(UNPACKED_HEADER / 4 + step) * PANEL_VECTORS] = group_quants(f, &r, v, half, step);
     }
-    out += (UNPACKED_HEADER + f->group) / 4 * PANEL_VECTORS;
+    UNROLLED for (int i = 0; i < 2; i++) outs[i] += unpacked_panel_bytes(f, f->group) / sizeof *out;
   }
 }
