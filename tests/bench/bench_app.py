@@ -70,7 +70,7 @@ def streaming(bench):
             app.fill_chat(["Tell me more.", ANSWER] * turns)
             app.messages.nth(2 * turns - 1).wait_for(timeout=120_000)
         app.configure(load={"n_ctx": 1024})
-        app.ask(QUESTION, max_tokens=96 if bench.quick else 192, ignore_eos=True)
+        app.ask(QUESTION, max_tokens=96 if bench.quick else 192, ignore_eos=True, ngram_draft=False)
         delay = app.python("live.chunk_delay(session)")
         replies = [REPLY_IN_PAGE, BARE_REPLY.format(delay=delay)]
         ours, bare = bench.alternate(*(partial(app.python, r) for r in replies), times=10)

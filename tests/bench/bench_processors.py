@@ -25,6 +25,7 @@ async def speed(processor, record):
     reply = await model.create_chat_completion(
         [dict(role="user", content="Write a long story about a lighthouse keeper.")],
         max_tokens=12,
+        ngram_draft=False,
         temperature=0,
         logits_processor=[nudge] * processor,
         trace=Trace() if record else None,

@@ -43,7 +43,7 @@ def test_products_of_odd_shapes_equal_numpy(bare_engine, kind):
     random = np.random.default_rng(int(kind))
     step = 24 if kind in FLOAT_TYPES else gguf.GGML_QUANT_SIZES[kind][0]
     # The counts reach every tile, and the rows leave panels whole, ragged and without a partner.
-    shapes = [(1, 1, 1), (2, 35, 3), (3, 18, 2), (1, 16, 8), (2, 7, 6), (2, 41, 25), (3, 301, 1)]
+    shapes = [(1, 1, 1), (2, 35, 3), (3, 18, 2), (1, 16, 7), (2, 7, 6), (2, 41, 33), (3, 301, 1)]
     for steps, rows, count in shapes:
         # The small weights have subnormal scales.
         weights = random_weights(kind, (rows, steps * step), random, 1e-4 if rows == 18 else 1)
@@ -91,9 +91,9 @@ def test_a_column_has_the_same_bits_in_any_batch(bare_engine, kind):
     random = np.random.default_rng(8)
     depth = 2 * max(24, gguf.GGML_QUANT_SIZES[kind][0])
     weights = random_weights(kind, (21, depth), random)
-    columns = random.standard_normal((27, depth), np.float32)
+    columns = random.standard_normal((35, depth), np.float32)
     together = bare_engine.multiply(kind, weights, columns, repacked=True)
-    for count, prefer_16_bit in [(27, True), (6, True), (6, False), (1, True), (1, False)]:
+    for count, prefer_16_bit in [(35, True), (14, True), (14, False), (1, True), (1, False)]:
         options = {"threads": 1, "prefer_16_bit": prefer_16_bit, "repacked": count == 1}
         part = bare_engine.multiply(kind, weights, columns[-count:], **options)
         assert (part == together[-count:]).all()

@@ -45,17 +45,18 @@ DEFINE_UNPACKED(OFFSET_16, 16, .has_offset = true)
 DEFINE_UNPACKED(BOTH_32, 32, .centre = 16, .has_offset = true)
 DEFINE_UNPACKED(SIGNED_32, 32, .is_signed = true)
 
-#define LIST_KERNELS(dot, format, unpacked)                                                        \
-  [dot] = {&format,           dot,               format##_unpack,    format##_##dot##_1,           \
-           format##_##dot##_2, format##_##dot##_4, unpacked##_##dot##_4},
+#define LIST_KERNELS(dot, format, unpacked)                                       \
+  [dot] = {&format, dot, format##_unpack, format##_##dot##_1, format##_##dot##_2, \
+           format##_##dot##_4, format##_##dot##_8, unpacked##_##dot##_4},
 
-#define DEFINE_TYPE(format, unpacked)                                                              \
-  EACH_DOT(DEFINE_TILE, format, 1)                                                                 \
-  EACH_DOT(DEFINE_TILE, format, 2)                                                                 \
-  EACH_DOT(DEFINE_TILE, format, 4)                                                                 \
-  static void format##_unpack(void *out, const uint8_t *const panels[], size_t depth) {            \
-    unpack_panels(&format, out, panels, depth);                                                    \
-  }                                                                                                \
+#define DEFINE_TYPE(format, unpacked)                                                   \
+  EACH_DOT(DEFINE_TILE, format, 1)                                                      \
+  EACH_DOT(DEFINE_TILE, format, 2)                                                      \
+  EACH_DOT(DEFINE_TILE, format, 4)                                                      \
+  EACH_DOT(DEFINE_TILE, format, 8)                                                      \
+  static void format##_unpack(void *out, const uint8_t *const panels[], size_t depth) { \
+    unpack_panels(&format, out, panels, depth);                                         \
+  }                                                                                     \
   static const Quantized format##_KERNELS[] = {EACH_DOT(LIST_KERNELS, format, unpacked)};
 
 EACH_TYPE(DEFINE_TYPE)

@@ -7,7 +7,8 @@
 // The results of a panel for each of a tile's columns.
 typedef Floats PanelResults[MOST_COLUMNS][PANEL_VECTORS];
 
-// Multiplies panels with a prepared tile. Four columns take one panel, and fewer take two.
+// Multiplies two panels with a tile of one or two columns, or one panel with one or two tiles of
+// four columns. There are results for each panel or tile.
 typedef void (*TileKernel)(PanelResults *out, const uint8_t *const panels[], const uint32_t *input,
                            size_t depth);
 
@@ -15,7 +16,7 @@ typedef struct {
   const Format *format;
   Dot dot;
   void (*unpack)(void *unpacked, const uint8_t *const two_panels[], size_t depth);
-  TileKernel one, two, four, four_unpacked;
+  TileKernel one, two, four, eight, four_unpacked;
 } Quantized;
 
 // Gives NULL for a type that has no kernels.

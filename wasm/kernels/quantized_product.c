@@ -3,7 +3,7 @@
 #include "product.h"
 
 enum {
-  FEWEST_UNPACKED = 24,  // columns that repay unpacking the weights first
+  FEWEST_UNPACKED = 32,  // columns that repay unpacking the weights first
   STRIP_COLUMNS = 128,   // prepared at a time, so that they stay in the processor's caches
 };
 
@@ -14,7 +14,8 @@ static size_t column_bytes(const Product *p) {
 
 // Tiles are four columns wide, except a last tile of one or two. Three columns repeat the last.
 static size_t tile_width(const Product *p, size_t column) {
-  return p->columns - column > 2 ? MOST_COLUMNS : p->columns - column;
+  size_t left = p->columns - smaller(column, p->columns);
+  return left > 2 ? MOST_COLUMNS : left;
 }
 
 static void prepare_tiles(const void *job, size_t first, size_t end) {
@@ -48,36 +49,49 @@ INLINE void store_results(const Product *p, PanelResults results, size_t row, si
   }
 }
 
+// Two panels, or one twice, and the rows at which they start.
+typedef struct {
+  size_t count, rows[2];
+  const uint8_t *panels[2];
+} Pair;
+
+static void multiply_pair(const Product *p, const Quantized *k, size_t line, Pair pair) {
+  size_t depth = p->depth, unpacked_bytes = unpacked_panel_bytes(k->format, depth);
+  uint8_t *unpacked = __builtin_alloca_with_align(2 * unpacked_bytes, 8 * 64);
+  bool unpacks = p->columns >= FEWEST_UNPACKED;
+  if (unpacks) k->unpack(unpacked, pair.panels, depth);
+  PanelResults results[2];
+  for (size_t column = 0, tiles; column < p->columns; column += tiles * MOST_COLUMNS) {
+    const uint32_t *input = (const uint32_t *)(p->prepared + column * line);
+    size_t width = tile_width(p, column);
+    if (width < MOST_COLUMNS) {
+      (width == 1 ? k->one : k->two)(results, pair.panels, input, depth);
+      for (size_t i = 0; i < pair.count; i++) store_results(p, results[i], pair.rows[i], column);
+      break;
+    }
+    tiles = !unpacks && tile_width(p, column + MOST_COLUMNS) == MOST_COLUMNS ? 2 : 1;
+    TileKernel kernel = unpacks ? k->four_unpacked : tiles == 2 ? k->eight : k->four;
+    for (size_t i = 0; i < pair.count; i++) {
+      const uint8_t *panel = unpacks ? unpacked + i * unpacked_bytes : pair.panels[i];
+      kernel(results, &panel, input, depth);
+      for (size_t t = 0; t < tiles; t++)
+        store_results(p, results[t], pair.rows[i], column + t * MOST_COLUMNS);
+    }
+  }
+}
+
 // Goes through the two halves of the rows side by side, a panel of each at a time.
 static void multiply_rows(const Product *p, size_t first_row, size_t end_row) {
   const Quantized *k = quantized_kernels(p->type);
-  size_t depth = p->depth, line = column_bytes(p);
-  size_t panel_bytes = PANEL_ROWS * row_bytes(k->format, depth);
-  size_t narrow = p->columns % MOST_COLUMNS == 3 ? 0 : p->columns % MOST_COLUMNS;
-  size_t wide = p->columns - narrow;
-  bool unpacks = wide >= FEWEST_UNPACKED;
+  size_t line = column_bytes(p), panel_bytes = PANEL_ROWS * row_bytes(k->format, p->depth);
   uint8_t *spare = __builtin_alloca_with_align(2 * panel_bytes, 8 * 64);
-  size_t unpacked_bytes = unpacked_panel_bytes(k->format, depth);
-  uint8_t *unpacked = __builtin_alloca_with_align(2 * unpacked_bytes, 8 * 64);
   size_t half = PANEL_ROWS * divide_up(end_row - first_row, 2 * PANEL_ROWS);
   for (size_t row = first_row; row < first_row + half; row += PANEL_ROWS) {
-    size_t count = row + half < end_row ? 2 : 1;
-    const uint8_t *panels[2];
-    for (size_t i = 0; i < count; i++)
-      panels[i] = panels[1] = panel_at(p, k->format, row + i * half, spare + i * panel_bytes);
-    if (unpacks) k->unpack(unpacked, panels, depth);
-    PanelResults results[2];
-    for (size_t column = 0; column < wide; column += MOST_COLUMNS)
-      for (size_t i = 0; i < count; i++) {
-        const uint8_t *panel = unpacks ? unpacked + i * unpacked_bytes : panels[i];
-        const uint32_t *input = (const uint32_t *)(p->prepared + column * line);
-        (unpacks ? k->four_unpacked : k->four)(results, &panel, input, depth);
-        store_results(p, results[0], row + i * half, column);
-      }
-    if (!narrow) continue;
-    const uint32_t *input = (const uint32_t *)(p->prepared + wide * line);
-    (narrow == 1 ? k->one : k->two)(results, panels, input, depth);
-    for (size_t i = 0; i < count; i++) store_results(p, results[i], row + i * half, wide);
+    Pair pair = {row + half < end_row ? 2 : 1, {row, row + half}};
+    for (size_t i = 0; i < pair.count; i++)
+      pair.panels[i] = panel_at(p, k->format, pair.rows[i], spare + i * panel_bytes);
+    pair.panels[1] = pair.panels[pair.count - 1];
+    multiply_pair(p, k, line, pair);
   }
 }
 

@@ -15,10 +15,9 @@ INLINE int tile_panels(int columns) { return columns == MOST_COLUMNS ? 1 : 2; }
 #define EACH_COLUMN(c) UNROLLED for (int c = 0; c < columns; c++)
 #define EACH_VECTOR(v) UNROLLED for (int v = 0; v < PANEL_VECTORS * tile_panels(columns); v++)
 
-// With memory64 each load costs a bounds check, which four columns can share at the price of a
-// shuffle each. Doing so for every other word spreads the work best over the processor.
+// With memory64 each load costs a bounds check, so four columns share one.
 INLINE v128_t input_word(const uint32_t *input, int columns, int word, int column) {
-  if (columns < 4 || sizeof(size_t) == 4 || word % 2)
+  if (columns < 4 || sizeof(size_t) == 4)
     return wasm_v128_load32_splat(input + word * columns + column);
   v128_t all = wasm_v128_load(input + word * columns);
   switch (column) {
@@ -91,19 +90,25 @@ INLINE void load_constants(const Format *f, Dot dot, Span span) {
   computed_here(used);
 }
 
-// Writes, for each panel in turn, MOST_COLUMNS columns of eight results.
-INLINE void multiply_tile(const Format *f, Dot dot, int columns, Floats *out,
+// Writes PanelResults for each panel, or for each of two tiles if `width` is eight. Those take
+// turns, and the compiler keeps the weights that the first has unpacked for the second.
+INLINE void multiply_tile(const Format *f, Dot dot, int width, Floats *out,
                           const uint8_t *const panels[], const uint32_t *input, size_t depth) {
-  Floats totals[MOST_COLUMNS][MOST_VECTORS] = {};
+  int columns = smaller(width, MOST_COLUMNS), tiles = width / columns;
+  size_t step = columns * group_words(f, dot);
+  const uint32_t *inputs[2] = {input, input + depth / f->group * step};
+  Floats totals[2][MOST_COLUMNS][MOST_VECTORS] = {};
   Reader r = {PANEL_VECTORS * tile_panels(columns), {panels[0], panels[tile_panels(columns) - 1]}};
   v128_t bias = wasm_u8x16_splat(signed_quants_bias);
   load_constants(f, dot, (Span){panels[0]});
-  EACH_GROUP(f, &r, depth, half) {
-    add_group(f, dot, columns, totals, &r, half, input, bias);
-    input += columns * group_words(f, dot);
-  }
-  EACH_COLUMN(c) EACH_VECTOR(v)
-    out[(v / PANEL_VECTORS * MOST_COLUMNS + c) * PANEL_VECTORS + v % PANEL_VECTORS] = totals[c][v];
+  EACH_GROUP(f, &r, depth, half)
+    UNROLLED for (int t = 0; t < tiles; inputs[t++] += step)
+      add_group(f, dot, columns, totals[t], &r, half, inputs[t], bias);
+  UNROLLED for (int t = 0; t < tiles; t++)
+    EACH_COLUMN(c) EACH_VECTOR(v) {
+      int results = t + v / PANEL_VECTORS;
+      out[(results * MOST_COLUMNS + c) * PANEL_VECTORS + v % PANEL_VECTORS] = totals[t][c][v];
+    }
 }
 
 // Unpacks two panels side by side. The second follows the first in `out`.

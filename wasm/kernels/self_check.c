@@ -111,8 +111,8 @@ EXPORT(check_layout) bool check_layout(void) {
 EXPORT(check_product) bool check_product(Type type) {
   Context *context = new_context();
   bool passed = true;
-  const int columns[] = {1, 6, 24};
-  for (int i = 0; i < 3; i++) {
+  const int columns[] = {14, 33};
+  for (int i = 0; i < 2; i++) {
     Tensor *weights = random_tensor(context, type, DEPTH, ROWS, 1);
     mark_as_weights(weights);
     Tensor *input = random_tensor(context, TYPE_F32, DEPTH, columns[i], 1);
