@@ -2,6 +2,7 @@
 // the commands that bridge.js sends. The bridge joins this file and those in hooks/ into one
 // script, without their imports, so their top-level names must differ.
 
+import { addGpu } from "../gpu/device.js";
 import { addDrafts } from "./hooks/drafts.js";
 import { addFiles } from "./hooks/files.js";
 import { Heap } from "./hooks/heap.js";
@@ -16,6 +17,7 @@ import { addText } from "./hooks/text.js";
  * @property {string} lifeline The name of the lock that this worker holds.
  * @property {boolean} suspend Whether the sampling hook waits through JSPI.
  * @property {"model" | "ngram" | ""} draft Where drafts come from.
+ * @property {boolean} kernels Whether our own stand in for llama.cpp's.
  * @property {boolean} embeddings
  * @property {number} slots How many requests the server can hold.
  * @property {number} lanes How many sequences the context is made for.
@@ -51,6 +53,8 @@ scope.llamatabEngineReady = (/** @type {any} */ plugin) => {
     ...parts.map((add) => add({ plugin, config, heap, server, post })),
   );
 
+  addGpu({ plugin, config, heap, server, post });
+
   const wllamaHandler = scope.onmessage;
   /** @param {MessageEvent} message */
   async function handle(message) {
@@ -74,16 +78,4 @@ scope.llamatabEngineReady = (/** @type {any} */ plugin) => {
 
   // The lock is freed when this worker ends, however it ends: that is how its owner finds out.
   navigator.locks?.request(config.lifeline, () => new Promise(() => post("alive")));
-
-  const adapter = scope.GPUAdapter?.prototype;
-  const requestDevice = adapter?.requestDevice;
-  if (requestDevice) {
-    adapter.requestDevice = async function (/** @type {unknown} */ descriptor) {
-      const device = await requestDevice.call(this, descriptor);
-      device.lost.then((/** @type {any} */ info) =>
-        post("fatal", `the GPU device was lost (${info.message || info.reason})`),
-      );
-      return device;
-    };
-  }
 };

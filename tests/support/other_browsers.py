@@ -27,10 +27,12 @@ HARDWARE = (
 )
 """Chromium's flags for the machine's own GPU, with no display."""
 
-# With those flags and no GPU, the request for an adapter may never be answered.
+# With those flags and no GPU, the request for an adapter may never be answered. With one, the
+# first request can fail while Chromium starts its GPU process again.
 REAL_GPU = """async () => {
   const late = new Promise((resolve) => setTimeout(resolve, 15_000));
-  const adapter = await Promise.race([navigator.gpu?.requestAdapter(), late]);
+  const ask = () => Promise.race([navigator.gpu?.requestAdapter(), late]);
+  const adapter = (await ask()) ?? (await ask()) ?? (await ask());
   if (!adapter?.features.has("shader-f16") || adapter.info.isFallbackAdapter) return null;
   return `${adapter.info.vendor} ${adapter.info.architecture}`;
 }"""
