@@ -20,6 +20,7 @@ from .errors import (
 
 if TYPE_CHECKING:
     from . import decoding, history, options, processors, shapes, store, tools, types
+    from .benchmark import compare_devices
     from .conversation import Conversation
     from .engines.device import adapter as gpu_adapter
     from .engines.llamacpp.kv_cache import drop_kv_cache
@@ -46,6 +47,7 @@ __all__ = [
     "Stream",
     "Toolbox",
     "UnsupportedError",
+    "compare_devices",
     "decoding",
     "drop_kv_cache",
     "gpu_adapter",
@@ -68,6 +70,7 @@ _DEFINED_IN = {
     "Progress": "progress:Progress",
     "Stream": "stream:Stream",
     "Toolbox": "tools:Toolbox",
+    "compare_devices": "benchmark:compare_devices",
     "drop_kv_cache": "engines.llamacpp.kv_cache:drop_kv_cache",
     "gpu_adapter": "engines.device:adapter",
     "inspect": "store:inspect",

@@ -5,6 +5,8 @@ from typing import Any
 import js
 from pyodide.ffi import JsException, to_js
 
+from .assets import import_js
+
 
 def has_webgpu() -> bool:
     return bool(getattr(js.navigator, "gpu", None))
@@ -28,3 +30,12 @@ async def describe_adapter() -> dict[str, Any] | None:
         "features": frozenset(adapter.features),
         "max_binding_size": int(adapter.limits.maxStorageBufferBindingSize),
     }
+
+
+def browser_name() -> str:
+    return str(js.navigator.userAgent)
+
+
+async def engine_code(*, compat: bool) -> str:
+    """The script that llama.cpp's worker runs. Any other build or release has another."""
+    return str(await (await import_js("engine/bridge.js")).workerCode(compat))

@@ -5,17 +5,26 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import quote
 
 from ..environment import here
 from ..errors import UnsupportedError
 from ..options.load_table import ALL_LAYERS
+from . import gpu_notes
 
 if TYPE_CHECKING:
     from ..platform.engines import Features
     from ..store.info import ModelInfo
 
 _SOFTWARE_RENDERERS = re.compile(r"swiftshader|llvmpipe|lavapipe|software|basic render|\bwarp\b")
+
+Verdict = Literal["cpu", "webgpu", "disagree"]
+"""Which device was faster for a model, or that the two gave different results."""
+_MEASURED = {
+    "cpu": "it was faster than the GPU when this model was benchmarked",
+    "disagree": "the GPU gave other results when this model was benchmarked",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +68,12 @@ async def adapter() -> Adapter:
     return Adapter(**description)
 
 
+def browser_name() -> str:
+    from ..browser import gpu
+
+    return gpu.browser_name()
+
+
 async def features() -> Features:
     """What the browser offers llama.cpp on the CPU."""
     from ..browser import wllama
@@ -70,14 +85,35 @@ async def choose(options: Mapping[str, Any], info: ModelInfo) -> Choice:
     """How many of a GGUF model's layers to offload. Raises when `device="webgpu"` cannot be met."""
     if options.get("device") == "cpu":
         return Choice(0)
-    return decide(options, await adapter(), model=info.name)
+    found, verdict = await adapter(), None
+    if found.f16:
+        verdict = await gpu_notes.read(_verdict_key(info.name), [found.name, info.size])
+    return decide(options, found, model=info.name, verdict=verdict)
 
 
-def decide(options: Mapping[str, Any], adapter: Adapter, *, model: str) -> Choice:
+async def remember(info: ModelInfo, verdict: Verdict) -> None:
+    """Have `device="auto"` follow a benchmark of this model on this adapter."""
+    await gpu_notes.write(_verdict_key(info.name), [(await adapter()).name, info.size], verdict)
+
+
+async def forget(name: str) -> None:
+    await gpu_notes.erase(_verdict_key(name))
+
+
+def _verdict_key(name: str) -> str:
+    return f"verdict/{quote(name, safe='')}"
+
+
+def decide(
+    options: Mapping[str, Any], adapter: Adapter, *, model: str, verdict: Verdict | None = None
+) -> Choice:
     device, layers = options.get("device", "auto"), options.get("n_gpu_layers")
     if device == "cpu" or layers == 0:
         return Choice(0)
-    reason = obstacle(adapter, allow_software=device == "webgpu" or layers is not None)
+    insists = device == "webgpu" or layers is not None
+    reason = obstacle(adapter, allow_software=insists or verdict is not None)
+    if verdict and not insists:
+        reason = reason or _MEASURED.get(verdict)
     if reason is None:
         return Choice(ALL_LAYERS if layers is None or layers < 0 else layers)
     if device == "webgpu":

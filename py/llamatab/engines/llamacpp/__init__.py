@@ -17,8 +17,9 @@ async def open_engine(
 ) -> Engine:
     here().require_browser("A GGUF model")
     from .engine import LlamaCpp
+    from .gpu_check import checked
     from .setup import plan_setup
 
-    engine = LlamaCpp(await plan_setup(source, options, on_progress))
+    engine = LlamaCpp(await checked(await plan_setup(source, options, on_progress)))
     await engine.start(on_progress)
     return engine

@@ -52,8 +52,7 @@ async def drop_kv_cache(cache_key: str) -> None:
 class KvCache:
     def __init__(self, worker: Worker, setup: Setup) -> None:
         self._worker = worker
-        # A GPU's state cannot be read outside a request, and a draft model has state of its own.
-        self._enabled = not (setup.gpu_layers or setup.draft)
+        self._enabled = not setup.draft  # A draft model has state of its own.
         params = {k: v for k, v in setup.params().items() if k not in _NO_EFFECT_ON_STATE}
         weights = [*setup.shards, *(blob for blob, _ in setup.loras)]
         files = [(blob.size, getattr(blob, "lastModified", None)) for blob in weights]

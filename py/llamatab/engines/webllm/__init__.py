@@ -6,14 +6,22 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ...environment import here
-from .catalog import MlcModel, offered
+from .catalog import MlcModel, counterpart, offered
 from .shelf import StoredMlcModel, delete, stored
 
 if TYPE_CHECKING:
     from ...progress import OnProgress
     from ..protocol import Engine
 
-__all__ = ["MlcModel", "StoredMlcModel", "delete", "offered", "open_engine", "stored"]
+__all__ = [
+    "MlcModel",
+    "StoredMlcModel",
+    "counterpart",
+    "delete",
+    "offered",
+    "open_engine",
+    "stored",
+]
 
 
 async def open_engine(

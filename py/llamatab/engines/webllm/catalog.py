@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import difflib
+import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from ...errors import ModelError, UnsupportedError
+from ...store.info import ModelInfo
 from .. import device
 from ..protocol import Json
 
 PREFIX = "mlc:"
 _EMBEDDING_TYPE = 1
+_SIZE = re.compile(r"[-_ ](?:e?(\d+(?:\.\d+)?)([bm])|mini)(?![a-z0-9])", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +52,44 @@ async def offered() -> list[MlcModel]:
     if adapter.missing:
         return []
     return [m for m in await _listed() if _chats(m) and m.obstacle(adapter) is None]
+
+
+async def counterpart(info: ModelInfo) -> MlcModel | None:
+    """The listed model that is most like a GGUF one, among those that this adapter can run."""
+    return closest(info, await offered())
+
+
+def closest(info: ModelInfo, models: Iterable[MlcModel]) -> MlcModel | None:
+    """The same family and version, then the nearest size, the same tuning and the least memory."""
+    names = (info.name, str(info.metadata.get("general.name", "")))
+    words = {*_words(" ".join(names)), *(("instruct", "it") if info.chat_template else ())}
+
+    def is_kin(model: MlcModel) -> bool:
+        family = _family(model.name)  # A file's name may put its publisher's before that.
+        return bool(family) and any(_family(name).endswith(family) for name in names)
+
+    def distance(model: MlcModel) -> tuple[int, float, int, bool, int]:
+        sizes = abs(math.log(_weights(model.name) / (info.parameters or 1)))
+        others = set(_words(re.split(r"(-BF16)?-q\df\d", model.name)[0])) - words
+        short = model.name.endswith("-1k")  # web-llm's mark for a context of 1,024 tokens
+        return -len(_family(model.name)), sizes, len(others), short, model.gpu_memory
+
+    return min(filter(is_kin, models), key=distance, default=None)
+
+
+def _family(name: str) -> str:
+    """What comes before the size: "llama3.2" for Llama-3.2-1B-Instruct."""
+    size = _SIZE.search(name)
+    return "".join(_words(name[: size.start()])) if size else ""
+
+
+def _weights(name: str) -> float:
+    size = _SIZE.search(name)
+    return float(size[1]) * (1e9 if size[2] in "bB" else 1e6) if size and size[1] else math.inf
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9.]+", name.lower())
 
 
 async def resolve(source: str, site_url: str) -> MlcModel:
