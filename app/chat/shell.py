@@ -43,18 +43,18 @@ def draw(session: Session) -> None:
 
 def _route(session: Session) -> str:
     if session.screen != "chat":
-        return f"#/{session.screen}"
+        return "/".join(filter(None, ["#", session.screen, session.detail]))
     return "" if session.conversation is session.blank else f"#/chat/{session.conversation.id}"
 
 
 async def follow_route(session: Session, route: str) -> None:
     """Show what an address names."""
-    name, _, chat_id = route.removeprefix("#/").partition("/")
+    name, _, detail = route.removeprefix("#/").partition("/")
     if (place := places.offered(session).get(name)) and place.kind == "screen":
         await composer.read_drafts(session)
-        places.go(session, name)
+        places.go(session, name, detail)
     else:
-        await opening.show(session, chat_id if name == "chat" else None)
+        await opening.show(session, detail if name == "chat" else None)
 
 
 def _heading(session: Session) -> str:
@@ -131,7 +131,7 @@ def _links(session: Session) -> Html:
                 on_click=call(places.go, name),
             )
             for name, place in offered
-            if place.kind == "screen"
+            if place.kind == "screen" and place.listed
         ],
         [
             _nav_button(place.symbol, place.title, call(places.toggle_panel, name), f"open-{name}")

@@ -1,7 +1,7 @@
 """Saving chats, finding them, and keeping their list."""
 
 import asyncio
-from typing import Any
+from typing import Any, Literal
 
 from llamatab.conversation import Conversation
 from llamatab.errors import StorageError
@@ -41,6 +41,16 @@ def site_options(session: Session) -> tuple[dict[str, Any], dict[str, Any]]:
 
     load = {name: value for name, value in settings.items() if name in LOAD_OPTIONS}
     return load, {name: value for name, value in settings.items() if name not in load}
+
+
+def options_of(chat: Conversation, key: Literal["load", "options"]) -> dict[str, Any]:
+    """A copy of a chat's options, under the table's names where a publisher used others."""
+    from llamatab.options import LOAD_OPTIONS, REQUEST_OPTIONS
+
+    table = LOAD_OPTIONS if key == "load" else REQUEST_OPTIONS
+    names = {alias: option.name for option in table.values() for alias in option.aliases.split()}
+    given = records.table(chat.settings, key)
+    return {names.get(name, name): value for name, value in given.items()}
 
 
 def in_memory(session: Session) -> list[Conversation]:

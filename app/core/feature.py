@@ -26,6 +26,8 @@ class Place(NamedTuple):
     kind: Literal["screen", "panel"]
     in_sidebar: bool = False
     """For a panel: its button is in the sidebar, and not in the top bar."""
+    listed: bool = True
+    """For a screen: the sidebar links to it."""
 
 
 class Section(NamedTuple):

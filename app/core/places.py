@@ -23,9 +23,9 @@ def link(session: Session, name: str, label: str) -> tuple[str, object] | None:
     return (label, call(go, name)) if name in offered(session) else None
 
 
-def go(session: Session, name: str) -> None:
-    """Show "chat" or a screen."""
-    session.screen, session.drawer = name, False
+def go(session: Session, name: str, detail: str = "") -> None:
+    """Show "chat" or a screen. The screen finds `detail` in the session."""
+    session.screen, session.detail, session.drawer = name, detail, False
     if name != "chat":
         session.panel = None
         enter(session, name)

@@ -91,6 +91,8 @@ class Session:
         self.choices_known = False
 
         self.screen = "chat"
+        self.detail = ""
+        """What follows the screen's name in the address."""
         self.panel: str | None = None
         self.drawer = False
         self.theme = "system"

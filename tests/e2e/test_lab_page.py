@@ -309,4 +309,42 @@ def test_the_console_shares_the_interpreter_and_can_be_interrupted(lab):
     enter("while True: pass", "while True")
     lab.button("Interrupt").click()
     expect(console).to_contain_text("Interrupted", timeout=2000)
+    enter("exit()", "The console stays open")
+    enter("    for n in range(3): print('step', n)\n    while True: pass", "step 2")
+    lab.button("Interrupt").click()
+
+    file = {"name": "in.txt", "mimeType": "text/plain", "buffer": "café".encode()}
+    console.locator("input[type=file]").set_input_files(file)
+    expect(console.get_by_role("region", name="Files").get_by_role("listitem")).to_have_count(1)
+    enter("with open('out.txt', 'w') as out: print(out.write(open('in.txt').read() * 30))", "120")
+    with lab.page.expect_download() as download:
+        lab.button("Save out.txt").click()
+    assert download.value.path().read_text("utf-8") == "café" * 30
+
+    html = '<b style="color:red" onclick="x">bold</b><svg width="9" height="9"></svg><script>x()'
+    enter(f"type('T', (), dict(_repr_html_=lambda _: {html!r}))()", "")
+    expect(console.locator(".rich b")).to_have_css("color", "rgb(255, 0, 0)")
+    expect(console.locator(".rich img")).to_have_js_property("naturalWidth", 9)
+    lab.button("Clear").click()
+    enter("await model.score('a', ['b c', 'd'])", "Log probability")
     assert lab.serious_violations() == []
+
+
+def test_the_editor_is_in_view_under_16_processors_and_follows_another_tab(lab):
+    lab.python(
+        "for n in range(16):\n"
+        "    await session.history.put('processor', str(n), dict(name=f'P{n}', source=f'n = {n}'))"
+    )
+    other = ChatPage(lab.page.context.new_page(), lab.url)
+    for app in (other, lab):
+        app.open_panel("processors")
+        app.button("Edit P9").click()
+        expect(code_box(app)).to_have_text("n = 9")
+        expect(code_box(app)).to_be_in_viewport(ratio=1)
+    type_code(lab, "first = 1")
+    expect(code_box(other)).to_have_text("first = 1")
+    code_box(other).press("End")
+    other.page.keyboard.type("; second = 2")
+    expect(code_box(lab)).to_have_text("first = 1; second = 2")
+    assert len(lab.python("await session.history.all('processor')")) == 16
+    other.page.close()

@@ -16,7 +16,7 @@ from llamatab.vocab import Vocab
 SAMPLE = Path(__file__).parents[1] / "formats" / "trace-1.json"
 
 
-async def tokenize(text):
+async def tokenize(text, exact=False):
     return list(text.encode())
 
 

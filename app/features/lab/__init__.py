@@ -1,4 +1,4 @@
-"""The logit lab: saved processors, their editor, the token view and the console."""
+"""The logit lab: processors and links to them, the token view, experiments and the console."""
 
 from llamatab.conversation import Message
 from llamatab.errors import ProcessorError
@@ -13,6 +13,9 @@ class Lab(Feature):
     places = (
         Place("processors", "Processors", "code", f"{__name__}.panel", "panel"),
         Place("console", "Python console", "terminal", f"{__name__}.console", "panel", True),
+        Place("experiments", "Experiments", "flask", f"{__name__}.experiments", "screen"),
+        Place("share", "Share", "share", f"{__name__}.sharing", "screen", listed=False),
+        Place("link", "A shared link", "share", f"{__name__}.receiving", "screen", listed=False),
     )
 
     async def before_reply(self, session: Session, reply: Reply) -> None:

@@ -1,17 +1,21 @@
 """A Python console on the app's own interpreter."""
 
+import ast
 import asyncio
 import re
-from contextlib import redirect_stderr, redirect_stdout
+import sys
+import textwrap
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 
 from ...core import fields, interpreter, models
+from ...core.files import text_of
 from ...core.session import Session
 from ...ui import widgets
 from ...ui.actions import Event, call
 from ...ui.html import Html, h
-from . import jobs
-from .output import Output, user_traceback
+from . import console_files, jobs
+from .output import LiveOutput, Output, user_traceback
 
 _MAX_ENTRIES = 100
 _INPUT = "console-input"
@@ -28,6 +32,7 @@ class _Entry:
     number: int
     source: str
     output: Output
+    picture: Html | None = None
     error: str = ""
     running: bool = True
 
@@ -70,16 +75,22 @@ def view(session: Session) -> Html:
             h.div(
                 widgets.button("Run", kind="primary", symbol="play", disabled=running),
                 running and jobs.stop_button("console"),
+                widgets.file_button("Open files", console_files.take),
                 bool(console.entries)
                 and not running
-                and widgets.button("Clear", clear, kind="quiet"),
+                and [
+                    widgets.button("Save inputs", save_inputs, symbol="download"),
+                    widgets.button("Clear", clear, kind="quiet"),
+                ],
                 class_="row",
             ),
             id="console-form",
             class_="stack",
             on_submit=submit,
         ),
+        console_files.view(edit_file),
         id="console",
+        on_drop=console_files.take,
     )
 
 
@@ -107,6 +118,7 @@ def _entry(entry: _Entry) -> Html:
     return h.div(
         _source(entry.source),
         entry.output.text and h.pre(entry.output.text),
+        entry.picture and h.div(entry.picture, class_="rich", tabindex=0),
         entry.error and h.pre(entry.error, class_="output lab-error"),
         id=f"console-{entry.number}",
         class_="console-entry",
@@ -115,9 +127,26 @@ def _entry(entry: _Entry) -> Html:
 
 
 def recall(session: Session, source: str) -> None:
+    typed = session.drafts.get(_DRAFT, "")
+    known = {source, *_EXAMPLES, *(entry.source for entry in session.state(_Console).entries)}
+    if typed.strip() and typed not in known:
+
+        async def undo() -> None:
+            recall(session, typed)
+
+        session.page.toast("Replaced what you had typed", undo=undo)
     session.drafts.set(_DRAFT, source)
     session.page.set_value(_INPUT, source)
     session.page.focus(_INPUT)
+
+
+async def edit_file(session: Session, name: str) -> None:
+    recall(session, await text_of(name, console_files.read(name)))
+
+
+def save_inputs(session: Session) -> None:
+    inputs = (f"{entry.source}\n" for entry in session.state(_Console).entries)
+    session.page.save_file("console.py", "\n".join(inputs), "text/x-python")
 
 
 def clear(session: Session) -> None:
@@ -126,16 +155,27 @@ def clear(session: Session) -> None:
 
 async def submit(session: Session, event: Event) -> None:
     console = session.state(_Console)
-    if source := event.form["source"].strip():
+    if source := _unindented(event.form["source"]):
         session.drafts.set(_DRAFT, None)
         session.page.set_value(_INPUT, "")
         entry = _Entry(
             console.entries[-1].number + 1 if console.entries else 1,
             source,
-            Output(session.page.refresh),
+            LiveOutput(session.page.draw_now),
         )
         console.entries[:] = [*console.entries[-_MAX_ENTRIES + 1 :], entry]
         await jobs.run(session, "console", _run(session, entry))
+
+
+def _unindented(pasted: str) -> str:
+    """Code from inside a block, whether or not its first line was copied with its indent."""
+    source = textwrap.dedent(pasted).strip()
+    first, _, rest = source.partition("\n")
+    for reading in (source, f"{first}\n{textwrap.dedent(rest)}"):
+        with suppress(SyntaxError, ValueError):
+            compile(reading, "<console>", "exec", ast.PyCF_ONLY_AST)
+            return reading
+    return source
 
 
 async def _run(session: Session, entry: _Entry) -> None:
@@ -146,25 +186,34 @@ async def _run(session: Session, entry: _Entry) -> None:
             value = await interpreter.evaluate(entry.source, filename=filename)
             if value is not None:
                 interpreter.namespace["_"] = value
-                entry.output.write(_show(value))
+                _show(entry, value)
     except (asyncio.CancelledError, KeyboardInterrupt):
         entry.error = "Interrupted"
-    except (Exception, SystemExit) as error:
+    except SystemExit as ending:
+        status = "" if ending.code in (None, 0) else f" ({ending.code})"
+        entry.output.write(f"The code exited{status}. The console stays open, with all its names.")
+    except Exception as error:
         entry.error = user_traceback(error, filename)
     finally:
         entry.running = False
 
 
-def _show(value: object) -> str:
+def _show(entry: _Entry, value: object) -> None:
     import pprint
 
-    return pprint.pformat(value, width=60, compact=True, sort_dicts=False)
+    from . import rich
+
+    entry.picture = rich.markup_of(value)
+    if entry.picture is None:
+        entry.output.write(pprint.pformat(value, width=60, compact=True, sort_dicts=False))
 
 
 async def _provide_names(session: Session, source: str) -> None:
     """Keep `chat` and `model` current, unless the user has given those names other values."""
     console = session.state(_Console)
     names = interpreter.namespace
+    for name in ("exit", "quit"):
+        names.setdefault(name, sys.exit)  # The built-in ones close standard input for good.
     ours = [name for name in ("chat", "model") if names.get(name) is console.provided.get(name)]
     if "model" in ours and re.search(r"\bmodel\.", source) and "model =" not in source:
         await models.for_chat(session)

@@ -1,44 +1,40 @@
 """What the controls of the Processors panel do."""
 
-from dataclasses import dataclass, field
+import re
+import sys
+from contextlib import suppress
 
 from llamatab import history
 from llamatab.environment import here
 from llamatab.errors import FormatError, ProcessorError
+from llamatab.formats.sizes import format_size
 
 from ...chat import turns
 from ...chat.view import redraw_all
-from ...core import chats, models
+from ...core import chats
 from ...core.files import text_of
 from ...core.session import Session
 from ...ui.actions import Event
 from ...ui.page import read_file
 from . import jobs, running, templates
-from .shelf import MAX_SOURCE_BYTES, Shelf, file_name, model_of
+from .shelf import Editor, Shelf, file_name, model_of
+
+_MAX_FILE_BYTES = 200_000
 
 
-@dataclass
-class Editor:
-    key: str | None = None
-    opened_with: str = ""
-    """The text that CodeMirror starts from. From then on, it owns the text."""
-    openings: int = 0
-    passed: str = ""
-    """What the last check found, if it found no fault."""
-    wheels: list[str] = field(default_factory=list)
-
-
-def open_script(session: Session, key: str | None) -> None:
-    editor = session.state(Editor)
-    editor.key, editor.passed = key, ""
-    editor.opened_with = session.state(Shelf)[key]["source"] if key else ""
-    editor.openings += 1
+async def open_script(session: Session, key: str | None) -> None:
+    editor, shelf = session.state(Editor), session.state(Shelf)
+    shelf.withdraw_warning()
+    count = await shelf.count_other_users(session, key) if key else 0
+    editor.show(key, shelf[key]["source"] if key and key in shelf else "")
+    editor.other_users = count
 
 
 async def list_wheels(session: Session) -> None:
-    from llamatab.browser import packages
+    if sys.platform == "emscripten":
+        from llamatab.browser import packages
 
-    session.state(Editor).wheels = await packages.kept()
+        session.state(Editor).wheels = await packages.kept()
 
 
 async def forget_wheel(session: Session, wheel: str) -> None:
@@ -55,7 +51,7 @@ async def _switch(session: Session, key: str, on: bool) -> None:
 
 async def switch(session: Session, event: Event, key: str) -> None:
     if event.checked and not history.may_run(session.state(Shelf)[key]):
-        open_script(session, key)
+        await open_script(session, key)
         session.page.toast(
             "This processor came from a file. Read it and allow it first.", tone="warn"
         )
@@ -77,28 +73,22 @@ async def create(session: Session, event: Event) -> None:
     key = await session.state(Shelf).add(
         session, event.value or "My processor", source, approved=True
     )
-    open_script(session, key)
+    await open_script(session, key)
     await _switch(session, key, True)
 
 
 async def import_files(session: Session, event: Event) -> None:
     for file in event.files:
-        _check_size(file.name, file.size)
+        if file.size > _MAX_FILE_BYTES:
+            raise FormatError(
+                f"{file.name} is {format_size(file.size)}, and a processor's file can be "
+                f"{format_size(_MAX_FILE_BYTES)} at most. "
+                "Put large code or data in a wheel, and name that in a PEP 723 header."
+            )
         source = await text_of(file.name, await read_file(file))
-        open_script(
-            session,
-            await session.state(Shelf).add(
-                session, file.name.removesuffix(".py"), source, approved=False
-            ),
-        )
-
-
-def _check_size(name: str, size: int) -> None:
-    if size > MAX_SOURCE_BYTES:
-        raise FormatError(
-            f"{name} has {size:,} bytes, and a processor may have {MAX_SOURCE_BYTES:,}. "
-            "Put large code or data in a wheel, and name that in a PEP 723 header."
-        )
+        name = re.sub(r"(?i)\.py$", "", file.name)
+        key = await session.state(Shelf).add(session, name, source, approved=False)
+        await open_script(session, key)
 
 
 def export(session: Session, key: str) -> None:
@@ -110,17 +100,25 @@ async def allow(session: Session, key: str, shown: int) -> None:
     # Another tab's import may have replaced the code since it was shown.
     editor = session.state(Editor)
     shelf = session.state(Shelf)
-    if shown == editor.openings and shelf[key]["source"] == editor.opened_with:
-        await shelf.change(session, key, approved=True)
+    if shown == editor.openings:
+        read = editor.opened_with
+        await shelf.change(session, key, replacing=read, source=read, approved=True)
         await _switch(session, key, True)
-    open_script(session, key)
+    await open_script(session, key)
 
 
-async def edit(session: Session, event: Event, key: str) -> None:
-    _check_size("This script", len(event.value.encode()))
+async def edit(session: Session, event: Event, key: str, opening: int) -> None:
+    editor = session.state(Editor)
+    replacing = editor.texts.pop(opening, "")
+    editor.texts[opening], editor.passed = event.value, ""
+    if opening != editor.openings and key == editor.key:  # Typed just as it followed another tab.
+        editor.show(key, event.value)
     session.state(running.Runs).faults.pop(key, None)
-    session.state(Editor).passed = ""
-    await session.state(Shelf).change(session, key, source=event.value)
+    editor.unsaved_edits += 1
+    try:
+        await session.state(Shelf).change(session, key, replacing=replacing, source=event.value)
+    finally:
+        editor.unsaved_edits -= 1
 
 
 async def rename(session: Session, event: Event, key: str) -> None:
@@ -130,25 +128,22 @@ async def rename(session: Session, event: Event, key: str) -> None:
 
 async def delete(session: Session, key: str) -> None:
     shelf = session.state(Shelf)
-    script, chat = shelf[key], session.conversation
-    on, defaults = shelf.switched_on(session, chat), dict(shelf.defaults)
+    if not await shelf.may_delete(session, key):
+        return
+    name, restore = shelf[key]["name"], await shelf.delete(session, key)
 
     async def undo() -> None:
-        await shelf.change(session, key, **script)
-        for model, keys in defaults.items():
-            await shelf.set_defaults(session, model, keys)
-        chat.settings["processors"] = on
-        await chats.save(session, chat)
+        await restore()
         redraw_all(session)
-        open_script(session, key)
+        await open_script(session, key)
 
-    open_script(session, None)
-    await shelf.remove(session, key)
-    if key not in shelf:
-        await _switch(session, key, False)
-        for model, keys in defaults.items():
-            await shelf.set_defaults(session, model, [other for other in keys if other != key])
-    session.page.toast(f"{'Reset' if key in shelf else 'Deleted'} “{script['name']}”", undo=undo)
+    redraw_all(session)
+    await open_script(session, None)
+    session.page.toast(f"{'Reset' if key in shelf else 'Deleted'} “{name}”", undo=undo)
+
+
+def keep(session: Session) -> None:
+    session.state(Shelf).withdraw_warning()
 
 
 async def keep_as_defaults(session: Session) -> None:
@@ -172,21 +167,34 @@ async def _check(session: Session, key: str) -> None:
 
 
 async def _run_once(session: Session, key: str) -> None:
-    model = await models.for_chat(session)
+    model = await running.local_model(session, "run processors")
     loaded = await running.load(session, key, model)
     await here().require("numpy")
     import numpy as np
 
-    from llamatab.processors import Chain
+    from llamatab.processors import Rewind
+    from llamatab.processors.chain import Link
 
-    chain, raw = Chain(loaded.processors), np.linspace(5, -5, len(model.vocab), dtype=np.float32)
-    chain.reset()
-    scores = chain(np.array(await model.tokenize("Hello"), dtype=np.intc), raw.copy())
+    processors = [Link(each) for each in loaded.processors]
+    criteria = [Link(each, "stopping criterion") for each in loaded.criteria]
+    ids = np.array(await model.tokenize("Hello"), dtype=np.intc)
+    raw = np.linspace(5, -5, len(model.vocab), dtype=np.float32)
+    scores = raw.copy()
+    for link in processors + criteria:
+        link.notify("reset")
+    stops = [await link.says_stop_async(ids, raw.copy()) for link in criteria]
+    for link in processors:
+        await link.apply_async(ids, scores)
+    for link in processors + criteria:
+        with suppress(Rewind):
+            link.notify("accept", int(scores.argmax()))
     changed, banned = int((scores != raw).sum()), int((scores == -np.inf).sum())
-    session.state(Editor).passed = (
-        f"It runs. On made-up logits for a first token, it banned {banned:,} "
-        f"and adjusted {changed - banned:,} of {len(raw):,}."
-    )
+    deeds = [
+        processors and f"banned {banned:,} and adjusted {changed - banned:,} of {len(raw):,}",
+        criteria and ("stopped the reply" if any(stops) else "let the reply go on"),
+    ]
+    did = ", and ".join(deed for deed in deeds if deed)
+    session.state(Editor).passed = f"It runs. On made-up logits for a first token, it {did}."
 
 
 async def try_again(session: Session) -> None:

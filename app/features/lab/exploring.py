@@ -11,11 +11,11 @@ from llamatab.processors import Ids, Scores, Trace
 
 from ...chat import turns
 from ...chat.view import redraw
-from ...core import chats, models, records
+from ...core import chats, models
 from ...core.session import Session
 from ...ui.actions import Event
 from . import jobs
-from .shelf import Shelf
+from .shelf import Shelf, seed_of
 
 if TYPE_CHECKING:
     from llamatab import Model
@@ -96,8 +96,15 @@ async def toggle(session: Session, message_id: str) -> None:
     await load_preference(session)
     if explorer.records_all is None:
         await set_recording(session, Event(checked=True))
-    if not session.conversation[message_id].meta.get("trace"):
+    if not session.conversation[message_id].meta.get("trace") and can_score(session):
         await score(session, message_id)
+
+
+def can_score(session: Session) -> bool:
+    chosen = models.choice(session)
+    if chosen and session.model and chosen.source == session.source:
+        return session.model.capabilities.processors
+    return bool(chosen and not chosen.leaves_device)
 
 
 def select(session: Session, event: Event, owner: str, message_id: str) -> None:
@@ -144,16 +151,22 @@ def deselect(session: Session, owner: str) -> None:
 
 async def branch(session: Session, message_id: str, index: int, token: int) -> None:
     """Write the reply again, the same up to `index` and with `token` there."""
+    trace = Trace.from_json(session.conversation[message_id].meta["trace"]).branch(index, token)
+    if written := await go_on(session, message_id, trace):
+        _select(session, written.id, written.id, index)
+
+
+async def go_on(session: Session, message_id: str, trace: Trace) -> Message | None:
+    """Write another version of a reply, which begins with the tokens of `trace`."""
     turns.require_idle(session)
     message = session.conversation[message_id]
-    await _its_model(session, message)
-    trace = Trace.from_json(message.meta["trace"]).branch(index, token)
+    await its_model(session, message)
     comparison = {"side": "without"} if side_of(message) == "without" else None
-    if written := await _regenerate(
-        session, message, Steering(begin_with=trace, comparison=comparison)
-    ):
+    steering = Steering(begin_with=trace, comparison=comparison)
+    if written := await _regenerate(session, message, steering):
         session.state(Explorer).opened[written.id] = View()
-        _select(session, written.id, written.id, index)
+        redraw(session, written.id)
+    return written
 
 
 async def compare(session: Session, message_id: str) -> None:
@@ -164,9 +177,7 @@ async def compare(session: Session, message_id: str) -> None:
     await shelf.load(session)
     if not shelf.switched_on(session, conversation):
         raise LlamatabError("No processor is on in this chat. Open Processors and switch one on.")
-    seed = records.table(conversation.settings, "options").get("seed", -1)
-    if not isinstance(seed, int) or seed < 0:
-        seed = int.from_bytes(os.urandom(2))
+    seed = seed_of(conversation)
     shared = {"id": os.urandom(6).hex(), "seed": seed}
     for side in ("without", "with"):
         steering = Steering(seed=seed, comparison={**shared, "side": side})
@@ -189,9 +200,11 @@ async def _regenerate(session: Session, message: Message, steering: Steering) ->
     return next((m for m in conversation.siblings(message.id) if m.id not in before), None)
 
 
-async def _its_model(session: Session, message: Message) -> Model:
+async def its_model(session: Session, message: Message) -> Model:
     """Token ids mean nothing to any model but the one that wrote them."""
-    model = await models.for_chat(session)
+    from . import running
+
+    model = await running.local_model(session, "branch from a token")
     if (author := message.meta.get("scored_by") or message.meta.get("model")) != model.name:
         raise LlamatabError(
             f"These tokens are {author}'s, and this chat now uses {model.name}. "
@@ -212,7 +225,9 @@ async def _score(session: Session, conversation: Conversation, message_id: str) 
     if not message.text:
         return
     redraw(session, message_id)
-    model = await models.for_chat(session, conversation)
+    from . import running
+
+    model = await running.local_model(session, "score tokens", conversation)
     tokens = await model.tokenize(message.text, special=False, exact=True)
     trace = Trace()
 

@@ -7,7 +7,7 @@ from llamatab.processors import Candidate, Step, Trace
 from ...ui import widgets
 from ...ui.actions import call
 from ...ui.html import Child, Html, h
-from . import exploring
+from . import continuations, exploring, marks
 
 # Of each distribution. More would push the reply itself off a small screen.
 _ROWS = 6
@@ -32,6 +32,12 @@ def view(owner: str, message_id: str, trace: Trace, index: int) -> Html:
         _table(message_id, index, step, processed)
         if step.candidates
         else h.p("This token was given, not sampled.", class_="hint"),
+        widgets.button(
+            "Compare continuations",
+            call(continuations.write, owner, message_id, index, False),
+            kind="quiet",
+            symbol="columns",
+        ),
         id=f"inspector-{owner}",
         class_="inspector",
         aria_label="Candidates",
@@ -76,7 +82,7 @@ def _row(
     return h.button(
         h.span("Branch from ", class_="sr-only"),
         h.span(
-            h.bdi(_visible(candidate.text)),
+            h.bdi(marks.visible(candidate.text)),
             ruled_out and widgets.badge("ruled out", "warn"),
             chosen and widgets.icon("check"),
             class_="candidate-text",
@@ -94,21 +100,8 @@ def _row(
 
 def _bar(logprob: float, stage: str | None) -> Html:
     return h.span(
-        h.span(_percent(logprob), class_="banned" if logprob == -math.inf else None),
+        h.span(marks.percent(logprob), class_="banned" if logprob == -math.inf else None),
         stage and h.span(f" {stage}", class_="sr-only"),
         h.span(class_=["bar", stage], css_vars={"p": round(math.exp(logprob), 4)}),
         class_="candidate-bar",
     )
-
-
-def _percent(logprob: float) -> str:
-    if logprob == -math.inf:
-        return "banned"
-    probability = math.exp(logprob)
-    return f"{probability:.1%}" if probability >= 0.0005 else "< 0.1%"
-
-
-def _visible(text: str) -> str:
-    """Spaces and control characters tell candidates apart, so they get marks."""
-    marks = {" ": "␣", "\n": "↵", "\t": "⇥"}
-    return "".join(marks.get(c) or (c if c.isprintable() else ascii(c)[1:-1]) for c in text) or "·"

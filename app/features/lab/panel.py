@@ -2,13 +2,14 @@
 
 from llamatab import history
 
+from ...core import places
+from ...core.scripts import other_chats
 from ...core.session import Session
 from ...ui import widgets
 from ...ui.actions import call
 from ...ui.html import Child, Html, h
 from . import editing, exploring, jobs, running, templates
-from .editing import Editor
-from .shelf import Shelf, model_of
+from .shelf import Editor, Shelf, model_of
 
 
 async def enter(session: Session) -> None:
@@ -20,7 +21,7 @@ async def enter(session: Session) -> None:
     present = [key for key in shelf.switched_on(session, session.conversation) if key in shelf]
     failed = (key for key in present if key in session.state(running.Runs).faults)
     key = next(failed, editor.key if editor.key in shelf else next(iter(present), None))
-    editing.open_script(session, key)
+    await editing.open_script(session, key)
 
 
 def view(session: Session) -> Html:
@@ -29,7 +30,7 @@ def view(session: Session) -> Html:
     on = shelf.switched_on(session, session.conversation)
     off = sorted(shelf.keys() - set(on), key=lambda key: shelf[key]["name"].lower())
     return h.div(
-        h.ul([_row(session, key, on) for key in on + off], class_="list lab-list")
+        h.ul([_row(session, key, on) for key in on + off], class_="list lab-list lab-scripts")
         if on or off
         else widgets.empty(
             "No processors yet",
@@ -115,18 +116,28 @@ def _editor(session: Session, key: str) -> Html:
                 "trash",
                 "Undo your changes" if key in shelf.built_in(session) else "Delete this processor",
                 call(editing.delete, key),
+                data_one_click=True,  # A second press would answer the warning.
             ),
             class_="row",
         ),
+        shelf.warning(key, call(editing.delete, key), editing.keep)
+        or (
+            editor.other_users > 0
+            and h.p(
+                f"It is also on in {other_chats(editor.other_users)}. "
+                "A new name or new code applies there too.",
+                class_="hint",
+            )
+        ),
         h.div(
-            id=f"lab-code-{editor.openings}",
+            id=f"lab-code-{editor.openings}-{allowed}",
             class_="code-editor",
             data_widget="lab/editor.js",
             data_value=editor.opened_with,
             data_label="Processor code",
             data_error_line=error.line if error else 0,
             data_read_only=not allowed,
-            on_input=call(editing.edit, key),
+            on_input=call(editing.edit, key, editor.openings),
         ),
         _try_buttons(session, key) if allowed else _consent(session, key),
         error and h.pre(error.text, class_="output lab-error", role="alert"),
@@ -165,6 +176,7 @@ def _try_buttons(session: Session, key: str) -> Html:
         else widgets.button(
             "Check", call(editing.check, key), symbol="play", disabled=session.busy
         ),
+        widgets.button("Share", call(places.go, "share"), symbol="share"),
         h.span("Saved as you type. Esc, Tab leaves the editor.", class_="hint"),
         class_="row",
     )

@@ -1,10 +1,14 @@
 """Where the lab joins a reply and a message."""
 
-from llamatab.conversation import Message
+import json
+from binascii import crc32
+
+from llamatab.conversation import Conversation, Message
 from llamatab.errors import FormatError, UnsupportedError
 from llamatab.options.check import SHAPING
 from llamatab.processors import Trace
 
+from ...core import places
 from ...core.session import Session
 from ...core.turn import Reply
 from ...ui import widgets
@@ -12,7 +16,7 @@ from ...ui.actions import call
 from ...ui.html import Child, Html
 from . import exploring
 from .exploring import Explorer, Steering
-from .shelf import Shelf
+from .shelf import Shelf, seed_of
 
 
 async def prepare(session: Session, reply: Reply) -> None:
@@ -22,20 +26,30 @@ async def prepare(session: Session, reply: Reply) -> None:
     keys = shelf.switched_on(session, reply.conversation)
     if keys:  # A later change to the model's defaults leaves this chat as it is.
         reply.conversation.settings["processors"] = keys
-    if steering.seed is not None:
-        reply.options["seed"] = steering.seed
     if reply.first and steering.comparison:
         reply.meta["comparison"] = steering.comparison
     if reply.first and (trace := steering.begin_with):
         reply.options |= {"trace": trace, "prefix_tokens": trace.tokens}
     if steering.comparison and steering.comparison["side"] == "without":
         keys, reply.options["logits_processor"] = [], []
+    if reply.model.capabilities.processors:  # With these noted, a link can repeat the reply.
+        seed = seed_of(reply.conversation) if steering.seed is None else steering.seed
+        reply.options["seed"] = reply.meta["seed"] = seed
+        whole = not (reply.continues or steering.begin_with)
+        reply.meta["made_with"] = fingerprint(session, reply.conversation, keys) if whole else None
     if keys:
         await _add_processors(session, reply, keys)
     wanted = keys or "comparison" in reply.meta or session.state(Explorer).records_all
     shaped = any(reply.options.get(name) for name in (*SHAPING, "json_schema"))
     if (wanted or shaped) and reply.model.capabilities.processors:
         reply.options.setdefault("trace", Trace())
+
+
+def fingerprint(session: Session, chat: Conversation, keys: list[str]) -> int:
+    """Changes when the model, a setting or the code of these processors does."""
+    settings = [chat.settings.get(name) or None for name in ("model", "load", "options")]
+    code = [session.state(Shelf).get(key, {}).get("source") for key in keys]
+    return crc32(json.dumps([chat.system, settings, code], sort_keys=True).encode())
 
 
 async def _add_processors(session: Session, reply: Reply, keys: list[str]) -> None:
@@ -46,10 +60,7 @@ async def _add_processors(session: Session, reply: Reply, keys: list[str]) -> No
             f"{reply.model.name} cannot run processors here. "
             "Open Processors and switch them off, or choose a model that runs in this tab."
         )
-    loaded = [await running.load(session, key, reply.model) for key in keys]
-    reply.options["logits_processor"] = [script.processors for script in loaded]
-    if criteria := [criterion for script in loaded for criterion in script.criteria]:
-        reply.options["stopping_criteria"] = criteria
+    reply.options |= await running.request_options(session, keys, reply.model)
 
 
 def record(session: Session, reply: Reply) -> None:
@@ -87,6 +98,9 @@ def buttons(session: Session, message: Message) -> Child:
         bool(session.state(Shelf).switched_on(session, session.conversation))
         and widgets.icon_button(
             "columns", "Compare with and without processors", call(exploring.compare, message.id)
+        ),
+        widgets.icon_button(
+            "share", "Share", call(places.go, "share", f"{session.conversation.id}/{message.id}")
         ),
     ]
 

@@ -2,17 +2,19 @@
 
 import traceback
 from functools import partial
+from inspect import iscoroutinefunction
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import llamatab
 from llamatab import history
-from llamatab.errors import LlamatabError, ProcessorError
+from llamatab.errors import LlamatabError, ProcessorError, UnsupportedError
 from llamatab.processors import Processor
 from llamatab.processors.contract import name_of
 from llamatab.processors.registry import flatten
+from llamatab.processors.sharing import is_async
 
-from ...core import interpreter
+from ...core import chats, interpreter, models
 from ...core.session import Session
 from .output import Output, user_traceback
 from .shelf import Shelf, file_name
@@ -47,19 +49,53 @@ class _Named(partial[Any]):
 
     name = ""
     script_key = ""
+    target: object = None
 
     def __getattr__(self, attribute: str) -> Any:
-        return getattr(self.func, attribute)
+        return getattr(self.target, attribute)
 
 
 def _named(key: str, script_name: str, callables: list[Processor]) -> list[Processor]:
     renamed: list[Processor] = []
     for each in callables:
-        named = _Named(each)
+        # `inspect` sees through a partial to an async method, but not to an async object.
+        named = _Named(each.__call__ if is_async(each) and not iscoroutinefunction(each) else each)  # type: ignore[operator]
+        named.target = each
         named.name = script_name if len(callables) == 1 else f"{script_name}: {name_of(each)}"
         named.script_key = key
         renamed.append(named)
     return renamed
+
+
+async def local_model(
+    session: Session, purpose: str, chat: llamatab.Conversation | None = None
+) -> llamatab.Model:
+    """The chat's model, for work that needs its logits. A server is refused before it is called."""
+    chosen = models.choice(session, chat)
+    if not (chosen and chosen.leaves_device):
+        model = await models.for_chat(session, chat)
+        if model.capabilities.processors:
+            return model
+    raise UnsupportedError(
+        f"This chat's model cannot {purpose} here. Choose a model that runs in this tab."
+    )
+
+
+def chat_options(chat: llamatab.Conversation, model: llamatab.Model) -> dict[str, Any]:
+    """The request options that a reply in this chat has."""
+    options, _ = llamatab.options.applicable(chats.options_of(chat, "options"), model=model)
+    return {"literal_text": True} | options
+
+
+async def request_options(
+    session: Session, keys: list[str], model: llamatab.Model
+) -> dict[str, Any]:
+    """What makes one reply run these scripts and no others."""
+    loaded = [await load(session, key, model) for key in keys]
+    options: dict[str, Any] = {"logits_processor": [script.processors for script in loaded]}
+    if criteria := [criterion for script in loaded for criterion in script.criteria]:
+        options["stopping_criteria"] = criteria
+    return options
 
 
 async def load(session: Session, key: str, model: llamatab.Model) -> Loaded:

@@ -11,10 +11,8 @@ from ...core.session import Session
 from ...ui import widgets
 from ...ui.actions import call
 from ...ui.html import Child, Html, h
-from . import exploring, inspector, jobs
+from . import continuations, exploring, inspector, jobs, marks
 
-# The lowest probability of each colour, likeliest first.
-_BANDS = (0.8, 0.5, 0.2, 0.05, 0.0)
 # A shift this large in any candidate's probability counts as the processors' doing.
 _NOTICEABLE = 0.1
 
@@ -39,6 +37,8 @@ def view(session: Session, message: Message) -> Html:
         inspector.view(message.id, selected[0], traces[selected[0]], selected[1])
         if selected
         else h.p("Select a token to see what else the model might have written.", class_="hint"),
+        continuations.view(session, message.id),
+        _plot(traces[selected[0] if selected else shown[-1].id]),
         _costs(shown[-1], traces[shown[-1].id]),
         "scored_by" in message.meta
         and h.p(f"Scored afterwards by {message.meta['scored_by']}, from the text.", class_="hint"),
@@ -75,6 +75,9 @@ def _unrecorded(session: Session, message: Message) -> Html:
             h.div(widgets.progress("Scoring", progress), class_="grow"),
             jobs.stop_button(message.id),
         ]
+    elif not exploring.can_score(session):
+        advice = "Only a model that runs in this tab can score them."
+        status = h.span(f"This reply's tokens were not recorded. {advice}", class_="hint")
     else:
         status = [
             h.span("This reply's tokens were not recorded.", class_="hint"),
@@ -123,12 +126,12 @@ def _tokens(
             (
                 h.wbr(),
                 h.data(
-                    _label(step),
+                    marks.label(step.text),
                     value=index,
                     id=exploring.token_id(owner, message_id, index),
                     class_=[
                         "token",
-                        _band(step),
+                        marks.band(marks.logprob_of(step)),
                         _is_steered(step) and "steered",
                         _is_constrained(step) and "constrained",
                         index in rewound and "rewound",
@@ -153,18 +156,6 @@ def _tokens(
     )
 
 
-def _label(step: Step) -> str:
-    """Every token needs something to point at, even a newline or half a character."""
-    return step.text.replace("\n", "↵\n") or "·"
-
-
-def _band(step: Step) -> str:
-    if (chosen := step.chosen) is None:
-        return "given"
-    probability = math.exp(chosen.before)
-    return f"band-{next(i for i, least in enumerate(_BANDS) if probability >= least)}"
-
-
 def _is_steered(step: Step) -> bool:
     return any(abs(math.exp(c.after) - math.exp(c.before)) > _NOTICEABLE for c in step.candidates)
 
@@ -177,17 +168,18 @@ def _is_constrained(step: Step) -> bool:
 
 def _legend(traces: list[Trace]) -> Html:
     steps = [step for trace in traces for step in trace.steps]
-    labels = [f"≥ {least:.0%}" for least in _BANDS[:-1]] + [f"< {_BANDS[-2]:.0%}"]
     return h.div(
-        h.span(
-            "Model's probability ",
-            [h.span(label, class_=["token", f"band-{i}"]) for i, label in enumerate(labels)],
-        ),
+        marks.scale(),
         any(map(_is_steered, steps)) and h.span("steered", class_="token steered"),
         any(map(_is_constrained, steps)) and h.span("constrained", class_="token constrained"),
         any(trace.rewinds for trace in traces) and h.span("rewound", class_="token rewound"),
         class_="token-legend",
     )
+
+
+def _plot(trace: Trace) -> Html:
+    title = "Surprise and entropy along the reply"
+    return h.details(h.summary(title), marks.plot(trace._repr_svg_(), title), open=True)
 
 
 def _costs(message: Message, trace: Trace) -> Child:

@@ -10,6 +10,7 @@ from ...core import fields, models
 from ...core.session import Session
 from ...ui import widgets
 from ...ui.actions import Event, call
+from ...ui.errors import explain
 from ...ui.html import Child, Html, h
 from . import form, values
 
@@ -87,7 +88,7 @@ async def _apply(session: Session, event: Event) -> None:
         command = parse_command_line(event.form["command"])
         values.change(session, command.load | command.request)
     except LlamatabError as error:
-        outcome.error = f"{error} Nothing was changed."
+        outcome.error = f"{explain(error)} Nothing was changed."
         return
     outcome.applied = command
     session.drafts.set(_DRAFT, None)

@@ -6,9 +6,11 @@ from llamatab.errors import LlamatabError
 from llamatab.options import LOAD_OPTIONS, Group, Option
 
 from ...core import chats
+from ...core.fields import typed
 from ...core.session import Session
 from ...ui import widgets
 from ...ui.actions import Event, call
+from ...ui.errors import explain
 from ...ui.html import Child, Html, h
 from ...ui.options import control, read
 from . import values
@@ -31,7 +33,7 @@ def folded(session: Session, group: Group, current: Json) -> Child:
 
 
 def _field(session: Session, option: Option, current: Json) -> Html:
-    _, error = session.state(values.Refused).get(option.name, (None, None))
+    error = session.state(values.Refused).get(option.name)
     model = session.model
     lacking = model and option.name not in {*LOAD_OPTIONS, *model.capabilities.options}
     hint = [
@@ -44,6 +46,7 @@ def _field(session: Session, option: Option, current: Json) -> Html:
         option,
         values.text_of(session, option, current),
         id=f"option-{option.name}",
+        on_input=call(typed, values.draft_key(session, option.name), True),
         on_change=call(_edit, option.name),
         aria_invalid=error is not None or None,
     )
@@ -51,12 +54,22 @@ def _field(session: Session, option: Option, current: Json) -> Html:
 
 
 async def _edit(session: Session, event: Event, name: str) -> None:
-    option, text = values.OPTIONS[name], event.value
-    try:
-        values.change(session, {name: read(option, text)})
-    except LlamatabError as error:
-        session.state(values.Refused)[name] = text, f"{error} It is not in effect."
-    else:
+    session.drafts.set(values.draft_key(session, name), event.value)
+    await store_typed(session, [name])
+
+
+async def store_typed(session: Session, names: Iterable[str]) -> None:
+    """Make values of these fields' drafts. One that is refused stays a draft, with the reason."""
+    stored = False
+    for name in names:
+        if (key := values.draft_key(session, name)) not in session.drafts:
+            continue
+        try:
+            values.change(session, {name: read(values.OPTIONS[name], session.drafts.get(key, ""))})
+            stored = True
+        except LlamatabError as error:
+            session.state(values.Refused)[name] = f"{explain(error)} It is not in effect."
+    if stored:
         await chats.save(session)
 
 

@@ -15,6 +15,7 @@ _FOLDED = [group for group in REQUEST_GROUPS if group.options[0].name not in rep
 async def enter(session: Session) -> None:
     session.state(values.Refused).clear()
     command_box.clear(session)
+    await form.store_typed(session, values.OPTIONS)  # A field that was never left.
     await presets.read(session)
     session.page.spawn(reply_format.review(session))
 

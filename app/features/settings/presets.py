@@ -5,7 +5,7 @@ from functools import partial
 from llamatab.errors import FormatError, OptionError
 from llamatab.options import REQUEST_GROUPS
 
-from ...core import chats
+from ...core import chats, fields
 from ...core.session import Session
 from ...ui import widgets
 from ...ui.actions import Event, call
@@ -14,6 +14,7 @@ from . import form, values
 from .values import Json
 
 _KIND = "preset"
+_NAME_DRAFT = "preset-name"
 _LONGEST_NAME = 60
 _STYLES: dict[str, Json] = {
     "Precise": {"temperature": 0.2, "top_p": 0.9},
@@ -61,7 +62,10 @@ def saved_view(session: Session) -> Html:
         and h.ul(map(_row, sorted(saved.presets, key=str.casefold)), class_="list"),
         h.form(
             h.div(
-                h.input(
+                fields.line(
+                    session,
+                    _NAME_DRAFT,
+                    id="preset-name",
                     name="name",
                     aria_label="Preset name",
                     placeholder="Name",
@@ -73,7 +77,6 @@ def saved_view(session: Session) -> Html:
             widgets.button("Save preset"),
             id="save-preset",
             class_="row",
-            data_reset=True,
             on_submit=_save,
         ),
         widgets.button("Reset these settings", _reset, kind="quiet"),
@@ -146,6 +149,9 @@ async def _save(session: Session, event: Event) -> None:
     name = " ".join(event.form["name"].split())[:_LONGEST_NAME]
     if not name:
         raise OptionError("Give the preset a name first.")
+    session.drafts.set(_NAME_DRAFT, None)
+    session.page.set_value("preset-name", "")
+    await read(session)  # Another tab may have saved one of this name.
     if name in saved.presets:
         session.page.toast(
             f"Replaced {name}.", undo=partial(_put, session, name, saved.presets[name])

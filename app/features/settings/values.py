@@ -1,11 +1,11 @@
 """The options of the chat on screen. Only a set that the library accepts is ever stored."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 from llamatab.options import LOAD_OPTIONS, REQUEST_OPTIONS, Option, check_load, check_request
 
-from ...core import records
+from ...core import chats
 from ...core.session import Session
 from ...ui import options
 
@@ -14,16 +14,23 @@ Json = dict[str, Any]
 OPTIONS = LOAD_OPTIONS | REQUEST_OPTIONS
 
 
-class Refused(dict[str, tuple[str, str]]):
-    """By option: what was typed, and why it was not stored."""
+class Refused(dict[str, str]):
+    """By option, why what was typed was not stored."""
 
 
-def stored(session: Session, key: str) -> Json:
-    """The chat's "load" or "options", under the table's names where a publisher used others."""
-    table = LOAD_OPTIONS if key == "load" else REQUEST_OPTIONS
-    names = {alias: option.name for option in table.values() for alias in option.aliases.split()}
-    given = records.table(session.conversation.settings, key)
-    return {names.get(name, name): value for name, value in given.items()}
+def draft_key(session: Session, name: str) -> str:
+    """Where the text of an option's field is kept, until it is stored as a value."""
+    return f"{session.scope}/option/{name}"
+
+
+def _forget_typed(session: Session, names: Iterable[str]) -> None:
+    for name in names:
+        session.state(Refused).pop(name, None)
+        session.drafts.set(draft_key(session, name), None)
+
+
+def stored(session: Session, key: Literal["load", "options"]) -> Json:
+    return chats.options_of(session.conversation, key)
 
 
 def change(session: Session, changes: Mapping[str, Any]) -> None:
@@ -40,14 +47,13 @@ def change(session: Session, changes: Mapping[str, Any]) -> None:
     if any(value is not None for value in changes.values()):
         _check(load, request)
     session.conversation.settings |= {"load": load, "options": request}
-    for name in changes:
-        session.state(Refused).pop(name, None)
+    _forget_typed(session, changes)
 
 
 def replace(session: Session, load: Json, request: Json) -> None:
     _check(load, request)
     session.conversation.settings |= {"load": dict(load), "options": dict(request)}
-    session.state(Refused).clear()
+    _forget_typed(session, OPTIONS)
 
 
 def _check(load: Json, request: Json) -> None:
@@ -56,5 +62,4 @@ def _check(load: Json, request: Json) -> None:
 
 
 def text_of(session: Session, option: Option, current: Json) -> str:
-    refused = session.state(Refused).get(option.name)
-    return refused[0] if refused else options.text_of(option, current)
+    return session.drafts.get(draft_key(session, option.name), options.text_of(option, current))

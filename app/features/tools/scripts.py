@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,20 @@ if TYPE_CHECKING:
 EXAMPLES = ("calculator", "clock")
 
 
+@dataclass
+class Editor:
+    is_open: bool = False
+    key: str | None = None
+    """None for a script that is not saved yet."""
+    source: str = ""
+    """The code on show, which is what Save stores."""
+    replacing: str = ""
+    """The saved code that `source` began from."""
+    openings: int = 0
+    other_users: int = 0
+    error: str = ""
+
+
 class Shelf(Scripts):
     kind, setting = "tool", "tools"
 
@@ -28,6 +43,13 @@ class Shelf(Scripts):
         sources = {name: (folder / f"{name}.py").read_text("utf-8") for name in EXAMPLES}
         return {name: {"name": name, "source": source} for name, source in sources.items()}
 
+    def changed_elsewhere(self, session: Session) -> None:
+        editor = session.state(Editor)
+        script = self.get(editor.key or "")
+        if script and editor.source == editor.replacing != script["source"]:
+            editor.source = editor.replacing = script["source"]
+            editor.openings += 1
+
 
 async def load(name: str, source: str) -> Toolbox:
     """Run a script, and describe its public functions."""
@@ -35,7 +57,7 @@ async def load(name: str, source: str) -> Toolbox:
     await llamatab.tools.prepare()
     toolbox = llamatab.Toolbox.from_source(source, f"<tool {name}>")
     if not toolbox.definitions:
-        raise OptionError(f"The script {name} defines no function. Add one with `def`.")
+        raise OptionError(f"The script “{name}” defines no function. Add one with `def`.")
     return toolbox
 
 
@@ -50,7 +72,7 @@ async def toolboxes(session: Session, chat: Conversation) -> list[Toolbox]:
     for script in scripts:
         if not may_run(script):
             raise LlamatabError(
-                f"The tool {script['name']} came from an imported file, and has not been run. "
+                f"The tool “{script['name']}” came from an imported file, and has not been run. "
                 "Open Tools to read it, then allow it or switch it off."
             )
     return [await load(script["name"], script["source"]) for script in scripts]
