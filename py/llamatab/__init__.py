@@ -19,7 +19,7 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
-    from . import decoding, history, options, processors, shapes, store, tools, types
+    from . import decoding, documents, history, options, processors, shapes, store, tools, types
     from .benchmark import compare_devices
     from .conversation import Conversation
     from .engines.device import adapter as gpu_adapter
@@ -49,6 +49,7 @@ __all__ = [
     "UnsupportedError",
     "compare_devices",
     "decoding",
+    "documents",
     "drop_kv_cache",
     "gpu_adapter",
     "history",
