@@ -7,7 +7,7 @@ from llamatab.store.getting import fit
 from llamatab.store.info import ModelInfo
 
 # Weights that one thread gets through in a second while it writes. docs/models.md has the source.
-_BYTES_PER_THREAD = 4e9
+_BYTES_PER_THREAD = 6e9
 _MEMORY_BANDWIDTH = 30e9  # what a laptop's memory delivers, however many threads ask
 _READING_PACE = 5  # tokens a second
 _USUAL_MEMORY = 8 << 30  # where the browser does not tell
