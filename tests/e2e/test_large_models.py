@@ -93,7 +93,8 @@ def test_8b_in_q4_k_m_decodes_with_4096_tokens(on_file):
 
 async def _matches_the_estimate():
     async with await load_picked(n_ctx=4096) as model:
-        await model.create_completion("1" * 6, max_tokens=1)
+        for turn in range(1, 7):  # each leaves a checkpoint, of which only some may be kept
+            await model.create_completion("1" * 6 * turn, max_tokens=1)
         logged = re.findall(r"buffer size = +([\d.]+) MiB", "\n".join(model.report["log"]))
         memory = model.info.memory(4096)
         ratios = memory.total / sum(map(float, logged)) / 2**20, memory.heap / await heap_of(model)
