@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from llamatab import Model
     from llamatab.conversation import Message
 
     from ..ui.actions import Event
@@ -45,6 +46,9 @@ class Feature:
 
     places: Sequence[Place] = ()
     sections: Sequence[Section] = ()
+
+    def after_load(self, session: Session, model: Model) -> None:
+        """A model has been loaded."""
 
     async def before_turn(self, session: Session, turn: Turn) -> None:
         """The model is loaded, and nothing has been asked of it yet."""
