@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 import llamatab
@@ -11,11 +12,15 @@ from llamatab.errors import LlamatabError, ModelError
 from ..ui.actions import call
 from ..ui.throttle import Throttle
 from . import chats, places, records
+from .feature import features
 from .records import PRIVATE
 from .session import Choice, Loading, Notice, Session
 
 if TYPE_CHECKING:
+    from collections.abc import AsyncIterator
+
     from llamatab import Model
+    from llamatab.benchmark import Comparison
     from llamatab.conversation import Conversation
     from llamatab.progress import OnProgress, Progress
     from llamatab.store import StoredModel
@@ -177,6 +182,13 @@ async def load(session: Session, source: str) -> Model:
         return await _load(session, source, await _options(session, source))
 
 
+async def compare_devices(session: Session, source: str) -> Comparison:
+    """Benchmark a model with its own options. No model is loaded afterwards."""
+    async with session.state(_Models).lock, _loading(session, source) as draw:
+        options = await _options(session, source)
+        return await llamatab.compare_devices(source, on_progress=draw, **options)
+
+
 async def pick(session: Session, source: str) -> None:
     """Make a model the open chat's. It loads with the next message."""
     session.conversation.settings["model"] = source
@@ -271,21 +283,30 @@ async def _load(session: Session, source: str, options: dict[str, Any]) -> Model
     options, models.left_out = llamatab.options.applicable(options, source=source)
     if current and not current.closed and (source, options) == (session.source, models.options):
         return current
+    async with _loading(session, source) as draw:
+        model = await llamatab.load(source, on_progress=draw, **options)
+        session.model, session.source, models.options = model, source, options
+        show_notices(session)
+        await _add_to_choices(session, model, source)
+    for feature in features(session):
+        feature.after_load(session, model)
+    return model
+
+
+@asynccontextmanager
+async def _loading(session: Session, source: str) -> AsyncIterator[OnProgress]:
+    """Close the loaded model, and show the progress of another. The caller holds the lock."""
     session.notify("interrupted", None)
     session.loading = Loading(source, asyncio.current_task())
     try:
         await _close(session)
         # Still there at the next start only if the tab dies before the `finally`.
         await records.note(session, *_LOADING, source)
-        model = await llamatab.load(source, on_progress=_progress_drawer(session), **options)
-        session.model, session.source, models.options = model, source, options
-        show_notices(session)
-        await _add_to_choices(session, model, source)
+        yield _progress_drawer(session)
     finally:
         session.loading = None
         session.page.refresh()
         await asyncio.shield(records.note(session, *_LOADING, None))
-    return model
 
 
 async def _add_to_choices(session: Session, model: Model, source: str) -> None:

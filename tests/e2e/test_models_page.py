@@ -120,9 +120,13 @@ def test_picked_shards_get_settings_and_a_benchmark_and_are_remembered(app, page
     expect(app.toasts).to_contain_text("for 512 tokens")
     app.button("Benchmark", entry).click()
     expect(entry).to_contain_text("On CPU: reads", timeout=SLOW_MS)
-    assert app.python("session.model.n_ctx") == 512
+    expect(entry).to_contain_text("The GPU was not timed. The browser found no WebGPU adapter.")
+    app.button("Copy the report", entry).click()
+    expect(app.toasts).to_contain_text("Copied")
+    report = page.evaluate("navigator.clipboard.readText()")
+    assert re.match(r"Model: picked .*\nBrowser: .*Chrome.*\nAdapter: .*\nCPU: reads", report)
     assert app.python("models.choice(session).source") != "picked"
-    app.python("await models.use(session, 'picked')")
+    assert app.python("(await models.use(session, 'picked')).n_ctx") == 512
 
     app.reload()
     app.open_screen("models")

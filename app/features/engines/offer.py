@@ -16,6 +16,7 @@ from ...ui.actions import call
 
 if TYPE_CHECKING:
     from llamatab import Model
+    from llamatab.engines.webllm import MlcModel
 
 _DECLINED = (PRIVATE, "app:declined-web-llm")
 _NOTICE = "web-llm"
@@ -23,23 +24,26 @@ _NOTICE = "web-llm"
 
 async def consider(session: Session, model: Model) -> None:
     session.notify(_NOTICE, None)
-    if model.device != "cpu":
-        return
-    adapter = await device.adapter()
-    if adapter.missing or adapter.software or adapter.f16:
-        return
-    if await records.read(session, *_DECLINED, False):
-        return
-    from llamatab.engines import webllm
-
     with suppress(LlamatabError):  # Offline, web-llm's list may not have been saved yet.
-        if (other := await webllm.counterpart(model.info)) and session.model is model:
+        if (other := await _counterpart(session, model)) and session.model is model:
             text = (
                 f"web-llm can run {other.name} on this GPU. It is another download, and needs "
                 f"about {format_size(other.gpu_memory)} of GPU memory."
             )
             button = ("Download and use", call(_accept, other.source))
             session.notify(_NOTICE, Notice(text, "info", button, on_dismiss=_decline))
+
+
+async def _counterpart(session: Session, model: Model) -> MlcModel | None:
+    if model.device != "cpu":
+        return None
+    adapter = await device.adapter()
+    only_for_web_llm = not (adapter.missing or adapter.software or adapter.f16)
+    if not only_for_web_llm or await records.read(session, *_DECLINED, False):
+        return None
+    from llamatab.engines import webllm
+
+    return await webllm.counterpart(model.info)
 
 
 async def _accept(session: Session, source: str) -> None:

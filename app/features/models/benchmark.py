@@ -1,7 +1,9 @@
-"""A model's speed here, measured with one click and kept per model and device."""
+"""A model's speed on this device's CPU and GPU, measured with one click and kept."""
 
-import random
+from dataclasses import asdict
 from typing import Any
+
+from llamatab.engines import device
 
 from ...chat import turns
 from ...core import models
@@ -13,8 +15,6 @@ from ...ui.widgets import button
 
 # Private, because the figures mean nothing on the machine that an export goes to.
 _RECORD = (PRIVATE, "app:benchmarks")
-_PROMPT_TOKENS = 128
-_REPLY_TOKENS = 32
 
 
 class _Benchmarks:
@@ -28,6 +28,7 @@ async def load(session: Session) -> None:
 
 
 async def forget(session: Session, name: str) -> None:
+    await device.forget(name)
     await load(session)
     results = session.state(_Benchmarks).results
     if results.pop(name, None) is not None:
@@ -44,21 +45,17 @@ async def _run(session: Session, name: str) -> None:
 
 
 async def _measure(session: Session, name: str) -> None:
-    benchmarks = session.state(_Benchmarks)
-    model = await models.load(session, name)
-    length = min(_PROMPT_TOKENS, model.n_ctx // 2)
-    # Random ids, so that no part of the prompt is in the cache from the last run.
-    prompt = random.choices(range(len(model.vocab)), k=length)
-    reply = await model.create_completion(
-        prompt, max_tokens=min(_REPLY_TOKENS, length - 1), ignore_eos=True, temperature=0
-    )
+    comparison = await models.compare_devices(session, name)
     await load(session)
-    timings = reply["timings"]
-    benchmarks.results.setdefault(name, {})[model.device] = {
-        "prefill": timings["prompt_per_second"],
-        "decode": timings["predicted_per_second"],
-    }
-    await session.history.put(*_RECORD, benchmarks.results)
+    results = session.state(_Benchmarks).results
+    results[name] = {side: asdict(speed) for side, speed in comparison.speeds.items()}
+    results[name] |= {"verdict": comparison.verdict, "report": str(comparison)}
+    await session.history.keep_record(*_RECORD, results)
+
+
+def _copy(session: Session, name: str) -> None:
+    session.page.command("copy", text=session.state(_Benchmarks).results[name]["report"])
+    session.page.toast("Copied", seconds=2)
 
 
 def start_button(session: Session, name: str) -> Html:
@@ -70,11 +67,14 @@ def start_button(session: Session, name: str) -> Html:
 
 
 def results(session: Session, name: str) -> Child:
+    result = session.state(_Benchmarks).results.get(name, {})
+    speeds = [
+        f"On {side.upper()}: reads {speed['prefill']:.0f} and "
+        f"writes {speed['decode']:.1f} tokens a second."
+        for side in ("cpu", "webgpu")
+        if (speed := result.get(side))
+    ]
     return [
-        h.p(
-            f"On {device.upper()}: reads {speed['prefill']:.0f} and "
-            f"writes {speed['decode']:.1f} tokens a second.",
-            class_="small",
-        )
-        for device, speed in session.state(_Benchmarks).results.get(name, {}).items()
+        [h.p(line, class_="small") for line in (*speeds, result.get("verdict")) if line],
+        "report" in result and h.div(button("Copy the report", call(_copy, name), symbol="copy")),
     ]

@@ -89,3 +89,33 @@ def test_a_web_llm_model_is_stored_and_chats_offline(open_browser, serve, site, 
     expect(screen).not_to_contain_text("tiny-mlc")
     assert tab.page.evaluate(COUNT_CACHED_FILES) == 0
     assert tab.errors == []
+
+
+# SwiftShader passes for hardware, and web-llm's real list leads to the tiny model's files.
+AS_IF_NVIDIA_ON_LINUX = """
+import dataclasses
+from llamatab.engines import device
+from llamatab.engines.webllm import catalog
+
+async def listed(real=catalog._listed, tiny=catalog.hosted({address!r}, "")):
+    local = dict(folder=tiny.folder, library=tiny.library, record={{}})
+    return [dataclasses.replace(model, **local) for model in await real()]
+
+device.Adapter.software, catalog._listed = False, listed
+await models.use(session, "smollm2-135m-instruct-q8_0")
+None"""
+
+
+def test_without_f16_the_web_llm_model_of_the_family_is_one_click_away(
+    open_browser, server, mlc, on_cpu
+):
+    tab = ChatPage(open_browser(args=SWIFTSHADER).pages[0], server.url)
+    tab.python(AS_IF_NVIDIA_ON_LINUX.format(address=mlc.removeprefix("mlc:")))
+    offer = tab.page.get_by_text("web-llm can run SmolLM2-135M-Instruct-q0f32-MLC on this GPU")
+    expect(offer).to_be_visible(timeout=SLOW_MS)
+    tab.page.screenshot(path="/tmp/lead-offer.png")
+    tab.button("Download and use").click()
+    expect(offer).to_have_count(0, timeout=SLOW_MS)
+    assert ask_the_twin(tab) == on_cpu["text"].strip()
+    assert tab.python("session.model.device") == "webgpu"
+    assert tab.errors == []
