@@ -104,7 +104,7 @@ class Stock(Contender):
         return self.harness.page.evaluate(source, request)
 
     def __exit__(self, *_):
-        self.harness.page.evaluate(f"{self.name}.exit()")
+        self.harness.page.evaluate(f"() => {self.name}.exit()")
 
 
 class Native:

@@ -113,7 +113,6 @@ def test_without_f16_the_web_llm_model_of_the_family_is_one_click_away(
     tab.python(AS_IF_NVIDIA_ON_LINUX.format(address=mlc.removeprefix("mlc:")))
     offer = tab.page.get_by_text("web-llm can run SmolLM2-135M-Instruct-q0f32-MLC on this GPU")
     expect(offer).to_be_visible(timeout=SLOW_MS)
-    tab.page.screenshot(path="/tmp/lead-offer.png")
     tab.button("Download and use").click()
     expect(offer).to_have_count(0, timeout=SLOW_MS)
     assert ask_the_twin(tab) == on_cpu["text"].strip()
