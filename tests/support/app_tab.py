@@ -19,6 +19,7 @@ import pytest
 import llamatab
 from app import features
 from app.core.session import Session
+from app.features.models import advice
 from app.main import App
 from app.ui.page import Page
 from llamatab import history
@@ -28,6 +29,7 @@ from llamatab.history.holding import HoldingHistory
 from llamatab.options import REQUEST_OPTIONS
 from llamatab.platform.database import MemoryDatabase
 from llamatab.store import StoredModel
+from llamatab.store.catalogue import CATALOGUE
 from tests.support.scripted_model import ScriptedModel
 from toolchain.checkout import NODE_MODULES
 
@@ -143,6 +145,10 @@ class Device:
         async def nothing(*_):
             return True
 
+        async def advise():  # The real one asks the browser what the device can do.
+            return advice.Advice(CATALOGUE[0], [], threads=4, gpu=False)
+
+        monkeypatch.setattr(advice, "advise", advise)
         monkeypatch.setattr(llamatab, "load", self._load)
         monkeypatch.setattr(llamatab, "drop_kv_cache", nothing)
         monkeypatch.setattr(llamatab.store, "available", available)

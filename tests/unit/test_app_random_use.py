@@ -132,9 +132,9 @@ class User:
     def look(self):
         for tab in self.device.tabs:
             chat = tab.session.conversation
-            on_screen = {turn.get("id") for turn in tab.find("thread", tag="div")}
+            on_screen = tab.html("thread")
             for message in chat.path:
-                if f"message-{message.id}" in on_screen and message.text:
+                if f'id="message-{message.id}"' in on_screen and message.text:
                     # A tab that closes takes the last moment of a reply in the making with it.
                     whole = message.status == "complete"
                     self.shown[chat.id, message.id] = message.text if whole else ""
