@@ -124,8 +124,8 @@ def _caveats(link: _Link) -> Child:
     return [
         link.stale
         and widgets.notice(
-            "This link may give another reply than yours. Yours was branched, continued or edited, "
-            "or the settings have changed since.",
+            "This link may give another reply than yours, which was not written in one go with "
+            "the settings and the code below.",
             widgets.button("Answer again", call(_answer_again, *link.stale)),
             tone="warn",
         ),

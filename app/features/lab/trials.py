@@ -173,7 +173,10 @@ async def _run(session: Session, key: str, prompts: list[str], length: int | Non
         trace, messages = Trace(top=1), [*system, {"role": "user", "content": prompt}]
         request = shared | await running.request_options(session, keys, model)
         reply = await model.create_chat_completion(messages, trace=trace, **request)
-        return reply["choices"][0]["message"]["content"] or "", trace
+        message = reply["choices"][0]["message"]
+        # A short reply from a model that reasons may be nothing but its thought.
+        parts = (message.get("reasoning_content"), message["content"])
+        return "\n\n".join(part for part in parts if part), trace
 
     async def compare(prompt: str) -> Row:
         try:

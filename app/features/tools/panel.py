@@ -45,7 +45,9 @@ def view(session: Session) -> Html:
             "Models under a billion parameters seldom call them well.",
             class_="hint",
         ),
-        h.ul([_row(session, key) for key in session.state(Shelf)], class_="list lab-list"),
+        h.ul(
+            [_row(session, key) for key in session.state(Shelf)], class_="list lab-list lab-scripts"
+        ),
         _editor_view(session)
         if session.state(Editor).is_open
         else widgets.button("Write a tool", call(_open, None), symbol="plus", id="write-tool"),
