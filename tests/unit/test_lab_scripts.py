@@ -109,3 +109,7 @@ def test_a_reply_whose_record_is_unreadable_keeps_its_text(shown, trace):
     markup = shown(trace=trace, comparison=7)
     assert "&lt;i&gt;text" in markup
     assert "This token record" in markup
+
+
+def test_a_token_of_spaces_has_a_name_for_screen_readers(shown):
+    assert 'aria-label="␣␣"' in shown(trace=Trace(steps=[Step(1, "  ")]).to_json())

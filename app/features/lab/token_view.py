@@ -138,6 +138,7 @@ def _tokens(
                         index == fork and "fork",
                     ],
                     role="option",
+                    aria_label=marks.visible(step.text) if step.text.isspace() else None,
                     aria_selected=index == current,
                     tabindex=0 if index == (current or 0) else -1,
                 ),
