@@ -1,9 +1,14 @@
+from pathlib import Path
+
 import pytest
 
 from llamatab import OptionError, UnsupportedError
+from llamatab.engines import gpu_notes
 from llamatab.engines.device import ALL_LAYERS, Adapter, Choice, decide
 from llamatab.engines.webllm.catalog import MlcModel, closest
+from llamatab.environment import here
 from llamatab.options import check_load
+from llamatab.platform.database import MemoryDatabase
 from llamatab.store import ModelInfo
 
 F16 = frozenset({"shader-f16"})
@@ -100,3 +105,16 @@ def test_the_closest_web_llm_model_is_of_the_same_family(name, billions, expecte
     models = [MlcModel(source=each, name=each, folder="", library="") for each in names]
     found = closest(ModelInfo(name, parameters=int(billions * 1e9), chat_template="x"), models)
     assert (found and found.name) == (expected and f"{expected}-q4f32_1-MLC")
+
+
+async def test_a_note_of_version_1_holds_only_for_what_it_was_found_with(monkeypatch):
+    sample = Path(__file__).parents[1] / "formats/gpu-note-1.json"
+
+    async def open_database(name):
+        database = MemoryDatabase()
+        database.values["verdict/m"] = sample.read_text()
+        return database
+
+    monkeypatch.setattr(here(), "open_database", open_database)
+    assert await gpu_notes.read("verdict/m", ["nvidia hopper", 91726624]) == "cpu"
+    assert await gpu_notes.read("verdict/m", ["intel gen-12lp", 91726624]) is None

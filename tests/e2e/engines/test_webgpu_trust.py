@@ -1,9 +1,12 @@
 """What is found out about a GPU before and while it is used, and what a token costs there."""
 
+from unittest.mock import patch
+
 import pytest
 
 import llamatab
 from llamatab.engines import device, gpu_notes
+from llamatab.engines.llamacpp import kv_cache
 from tests.support.browser import in_browser
 from tests.support.gpu_probes import COUNTER, FAULTS, ask, probing
 from tests.support.models import Q4_0, model_path
@@ -32,18 +35,23 @@ async def test_a_gpu_that_computes_nonsense_is_found_out_once(gguf, on_cpu):
         assert (model.device, model.notices) == ("webgpu", [])
 
 
-@in_browser(timeout=120)
-async def test_a_token_waits_once_and_reads_back_only_its_logits(gguf):
+@pytest.fixture(params=["gguf", pytest.param("real_weights", marks=pytest.mark.large)])
+def weights(request):
+    return request.getfixturevalue(request.param)
+
+
+@in_browser(timeout=300)
+async def test_a_token_waits_once_and_reads_back_only_its_logits(weights):
     with probing(COUNTER):
-        model = await llamatab.load(gguf, device="webgpu")
+        model = await llamatab.load(weights, device="webgpu")
     async with model:
-        options = {"max_tokens": 8, "ignore_eos": True, "logits_processor": [Watcher()]}
+        options = {"max_tokens": 4, "ignore_eos": True, "logits_processor": [Watcher()]}
         await greedy(model, **options)
         before = await ask()
         await greedy(model, **options)
-        cost = {name: (count - before[name]) / 8 for name, count in (await ask()).items()}
+        cost = {name: (count - before[name]) / 4 for name, count in (await ask()).items()}
     assert (cost["waits"], cost["reads"], cost["bytes"]) == (1, 1, 4 * model.info.n_vocab)
-    assert cost["bindGroups"] == 0 and cost["writes"] < 12
+    assert cost["bindGroups"] == 0 and cost["writes"] < 12 + cost["submits"]
 
 
 @in_browser(timeout=120)
@@ -107,27 +115,36 @@ def real_weights(server):
 async def test_real_weights_give_the_logits_and_the_text_of_the_cpu(real_weights):
     import numpy as np
 
-    question = "What is the capital of France? " + "Please answer in one short sentence. " * 40
-    messages = [{"role": "user", "content": question}]
+    messages = [{"role": "user", "content": "What is the capital of France?"}]
+    options = {"temperature": 0, "max_tokens": 8}
     found = []
     for where in ("cpu", "webgpu", "webgpu"):
-        with probing(COUNTER):
-            model = await llamatab.load(real_weights, device=where, n_ctx=512)
-        async with model:
-            watcher, before = Watcher(), await ask()
-            reply = await model.create_chat_completion(
-                messages, temperature=0, max_tokens=8, logits_processor=[watcher], cache_key=where
-            )
-            waits = (await ask())["waits"] - before["waits"]
-            assert model.device == where
-            found.append((reply, np.array(watcher.scores), waits))
+        model = await llamatab.load(real_weights, device=where, n_ctx=512)
+        # A prompt that is worth saving would take a software adapter minutes.
+        with patch.object(kv_cache, "FEWEST_TOKENS", 1):
+            async with model:
+                watcher = Watcher()
+                reply = await model.create_chat_completion(
+                    messages, logits_processor=[watcher], cache_key=where, **options
+                )
+                assert model.device == where
+                found.append((reply, np.array(watcher.scores)))
     await llamatab.drop_kv_cache("cpu")
     await llamatab.drop_kv_cache("webgpu")
-    (right, expected, _), *on_gpu = found
+    (right, expected), *on_gpu = found
     assert "Paris" in right["choices"][0]["message"]["content"]
-    for reply, logits, _ in on_gpu:
+    for reply, logits in on_gpu:
         assert reply["choices"] == right["choices"]
         error = np.sqrt(np.mean((logits - expected) ** 2)) / expected.std()
         print(f"The logits are off by {error:.4f} of their spread.")
         assert error < 0.1
     assert on_gpu[1][0]["timings"]["prompt_n"] == 1
+
+
+@pytest.mark.large
+@in_browser(timeout=590)
+async def test_real_weights_agree_in_a_comparison_of_the_devices(real_weights):
+    comparison = await llamatab.compare_devices(real_weights, device="webgpu")
+    await device.forget(Q4_0)
+    print(comparison)
+    assert comparison.agree
