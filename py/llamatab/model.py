@@ -326,7 +326,7 @@ class Model:
         """A processor that is registered with a factory is made anew for each reply."""
         steering = {
             "processors": registry.resolve(processors, self) or None,
-            "stopping_criteria": criteria and registry.flatten(criteria, "stopping_criteria"),
+            "stopping_criteria": registry.flatten(criteria or (), "stopping_criteria") or None,
             "trace": trace,
             "prefix_tokens": prefix,
         }

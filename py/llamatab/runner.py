@@ -236,8 +236,9 @@ class Runner:
                 yield Finish(reason="length", prompt_tokens=len(tokens))
                 return
             steering = dict(choice.steering)
+            own = stack.enter_context(sharing.own_copies(choice.users))
             for name in steering.keys() & {"processors", "stopping_criteria"}:
-                steering[name] = stack.enter_context(sharing.own_copies(steering[name]))
+                steering[name] = list(map(own, steering[name]))
             write = partial(self._write, steering=steering)
             if shapes.is_shaped(request.options):
                 from .shapes.guard import Guard

@@ -115,7 +115,7 @@ export class Bridge {
       /** @type {any} */ let proxy;
       const set = (/** @type {any} */ made) => {
         proxy = made;
-        if (made) this.#adopt(made, extras);
+        if (made) this.#adopt(made, extras, params);
       };
       Object.defineProperty(wllama, "proxy", { get: () => proxy, set });
       this.#wllama = wllama;
@@ -243,8 +243,12 @@ export class Bridge {
     return result;
   }
 
-  /** @param {any} proxy @param {Record<string, Blob>} extras */
-  #adopt(proxy, extras) {
+  /** @param {any} proxy @param {Record<string, Blob>} extras @param {any} params */
+  #adopt(proxy, extras, { n_ctx_checkpoints }) {
+    // The engine reads this parameter, and wllama does not pass it on.
+    const act = proxy.wllamaAction.bind(proxy);
+    proxy.wllamaAction = (/** @type {string} */ name, /** @type {object} */ body) =>
+      act(name, name === "load" ? { ...body, n_ctx_checkpoints } : body);
     const moduleInit = proxy.moduleInit.bind(proxy);
     let worker = /** @type {Worker | undefined} */ (undefined);
     Object.defineProperty(proxy, "worker", {

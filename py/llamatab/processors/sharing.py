@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -41,14 +41,13 @@ def exclusive(users: Iterable[object]) -> frozenset[int]:
 
 
 @contextmanager
-def own_copies(processors: Iterable[Processor]) -> Iterator[list[Processor]]:
-    """The processors for one reply: a fork of each that another reply is using."""
-    given: list[Any] = list(processors)
-    own = [each.fork() if id(each) in _in_use else each for each in given]
-    marks = {id(each) for each in own if hasattr(each, "fork")}
+def own_copies(users: Sequence[Any]) -> Iterator[Callable[[Processor], Processor]]:
+    """Gives what one reply is to use for each: itself, or a fork if another reply has it."""
+    forks = {id(each): each.fork() for each in users if id(each) in _in_use}
+    marks = {id(each) for each in users if hasattr(each, "fork")} - forks.keys()
     _in_use.update(marks)
     try:
-        yield own
+        yield lambda each: forks.get(id(each), each)
     finally:
         _in_use.difference_update(marks)
 

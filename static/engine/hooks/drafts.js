@@ -97,10 +97,10 @@ export function addDrafts({ plugin: { stock, replace }, config, heap, server }) 
   // llama.cpp's own drafter guesses up to 48 tokens whatever the odds, which a CPU cannot afford.
   replace("draftFromText", (/** @type {Pointer} */ _, /** @type {Pointer} */ orders) => {
     const { request } = server;
-    const stopBytes = request?.plan.draft?.stopBytes;
     // The order is {wanted, most, position, last token, earlier tokens, result}.
     const order = heap.follow(address(orders));
-    if (!request || !stopBytes || !heap.bytes(order, 1)[0]) return;
+    if (!request?.plan.draft || !heap.bytes(order, 1)[0]) return;
+    const { until, stopBytes } = request.plan.draft;
     const [, room, , last] = heap.ints(order, 4);
     const [earlier, result] = heap.words(order + 16, 2);
     const tokens = new Int32Array(heap.vector(earlier).length + 1).fill(last);
@@ -108,7 +108,7 @@ export function addDrafts({ plugin: { stock, replace }, config, heap, server }) 
 
     request.drafter ??= new Drafter();
     // A draft that filled the context to the brim would end the reply early.
-    const most = Math.min(room - 1, server.batchSize - 1, LONGEST_DRAFT);
+    const most = Math.min(room - 1, until - tokens.length, server.batchSize - 1, LONGEST_DRAFT);
     const draft = request.drafter.draft(tokens, most);
     // The server samples all of a draft before it looks for the reply's end, and processors
     // must not run past that.

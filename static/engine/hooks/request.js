@@ -13,7 +13,8 @@
  * @property {number[]} [shown] Control tokens that the reply spells out.
  * @property {{mark: string, tokens: number[]}} [literal] The mark that keeps a spelling in the
  *   prompt from becoming one of these tokens.
- * @property {{stopBytes: number[]}} [draft] Allows drafts, up to a token with one of these bytes.
+ * @property {{until: number, stopBytes: number[]}} [draft] Allows drafts, which end before that
+ *   position and before a token with one of these bytes.
  */
 
 export class Request {

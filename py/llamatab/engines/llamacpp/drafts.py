@@ -26,4 +26,9 @@ def plan(request: Request, setup: Setup, cache: LaneCache, *, steered: bool) -> 
     if obstacle or not (cache.is_exact if wanted is None else wanted):
         return None
     stops = request.options.get("stop", ()) if steered else ()
-    return {"stopBytes": [byte for stop in stops for byte in stop.encode()[-1:]]}
+    # Past a sliding window, the keys that are summed together depend on where a batch begins.
+    window = setup.info.footprint.window if setup.info.footprint else 0
+    return {
+        "stopBytes": [byte for stop in stops for byte in stop.encode()[-1:]],
+        "until": cache.cells if wanted or cache.is_plain else window,
+    }

@@ -191,7 +191,7 @@ class Lanes:
         """Free the cells that no branch needs. With `forget` free all, to be evaluated again."""
         if self._lanes:
             async with self._lock:
-                for branch in self._branches if forget else ():
+                for branch in self._snapshot() if forget else ():
                     branch.keep(0)
                 await self._sweep(await self._current())
 
@@ -202,11 +202,15 @@ class Lanes:
             if branch.lane and branch.length:
                 await cache.bequeath(branch.lane.number, branch.lane.tokens[: branch.length])
 
+    def _snapshot(self) -> list[Branch]:
+        """The garbage collector may close a branch in the middle of a loop over them."""
+        return list(self._branches)
+
     async def _current(self) -> Cache:
         cache = await self._running()
         if cache is not self._cache:
             self._cache, self._lanes = cache, []
-            for branch in self._branches:
+            for branch in self._snapshot():
                 branch.lane, branch.length = None, 0
         return cache
 
@@ -288,7 +292,7 @@ class Lanes:
     async def _sweep(self, cache: Cache) -> None:
         """Cut each lane to what its branches need."""
         needed = dict.fromkeys(self._lanes, 0)
-        for branch in self._branches:
+        for branch in self._snapshot():
             if branch.lane in needed:
                 length = min(branch.length, len(branch.lane.tokens))
                 needed[branch.lane] = max(needed[branch.lane], length)
@@ -300,7 +304,7 @@ class Lanes:
             lane.tokens, lane.logits = lane.tokens[:length], None
             if not length:
                 self._lanes.remove(lane)
-        for branch in self._branches if moves else ():
+        for branch in self._snapshot() if moves else ():
             branch.keep(len(branch.lane.tokens) if branch.lane else 0)
 
     async def _give_lanes(self, cache: Cache, groups: list[_Group]) -> bool:
@@ -308,7 +312,9 @@ class Lanes:
         moves: dict[_Group, Move] = {}
         for group in groups:
             source, members = group.lane, {job.branch for job in group.jobs}
-            users = {branch for branch in self._branches if branch.lane is source and branch.length}
+            users = {
+                branch for branch in self._snapshot() if branch.lane is source and branch.length
+            }
             if source and users <= members:
                 lane = source
             else:
