@@ -1,6 +1,7 @@
 // Hosts the app's Python interpreter. All decisions are made in app/main.py.
 import { bootPython } from "./boot.js";
 import { borrowFor } from "./engine/borrowed-core.js";
+import { startEarly } from "./engine/head-start.js";
 
 // About what the page needs to apply a change, lay it out and paint it.
 const FRAME_MS = 12;
@@ -13,6 +14,8 @@ function post(commands, data) {
   borrowFor(FRAME_MS);
   postMessage({ commands, data: data?.toJs ? data.toJs() : data });
 }
+
+startEarly();
 
 const started = (async () => {
   const pyodide = await bootPython();

@@ -1,19 +1,9 @@
-// Starts wllama with our plug-in and carries calls to its worker, one at a time.
+// Carries Python's calls to the engine's worker, one at a time.
 
 import { borrowUntilIdle, coreWanted } from "./borrowed-core.js";
 import { Bursts } from "./bursts.js";
+import { launchFor } from "./head-start.js";
 import { Editor, SharedScores } from "./scores.js";
-
-const site = new URL("../", import.meta.url);
-const LOG_LINES = 600;
-// The scripts that run in the engine's worker, ahead of the plug-in. They share one scope.
-const HOOKS = "drafts files handover heap key-order lanes request sampling server state text";
-const GPU = "device nudge operands thrift tile-product vector-product";
-const WORKER_SCRIPTS = [
-  ...GPU.split(" ").map((name) => `gpu/${name}.js`),
-  ...HOOKS.split(" ").map((name) => `engine/hooks/${name}.js`),
-  "engine/hooks.js",
-];
 
 /** What decides between the two builds, and how processors reach the engine. */
 export function features() {
@@ -32,36 +22,13 @@ export function features() {
   };
 }
 
-/** @param {string} path */
-async function fetchText(path) {
-  const response = await fetch(new URL(path, site));
-  if (!response.ok) throw new Error(`${path} answered HTTP ${response.status}`);
-  return response.text();
-}
-
-const folderOf = (/** @type {boolean} */ compat) => `runtime/wllama${compat ? "-compat" : ""}`;
-
-/** The code that wllama's worker and its threads run. @param {boolean} compat */
-export async function workerCode(compat) {
-  const [plugin, ...modules] = await Promise.all(
-    [`${folderOf(compat)}/plugin.js`, ...WORKER_SCRIPTS].map(fetchText),
-  );
-  const ours = modules.join("\n").replace(/^import [^;]+;$|^export /gm, "");
-  // The glue reads files through a function of this name, and finds ours before wllama's.
-  const reader = "var _wllama_js_file_read = (...values) => self.llamatabReadFile(...values);";
-  return `(() => {\n"use strict";\n${ours}\n})();\n${reader}\n${plugin}`;
-}
-
-/** storage/client.js notes on each stored file where it came from. @param {any} blob */
-const handleOf = (blob) => blob.handle;
-
 /** wllama also rejects with plain text. @param {unknown} error */
 function throwAsError(error) {
   throw error instanceof Error ? error : new Error(String(error));
 }
 
 export class Bridge {
-  /** @type {any} */ #wllama;
+  /** @type {import("./launch.js").Launch | undefined} */ #launch;
   /** @type {Promise<unknown>} */ #queue = Promise.resolve();
   /** @type {Promise<unknown> | undefined} The call before the steps that end the queue. */
   #beforeSteps;
@@ -72,8 +39,6 @@ export class Bridge {
   /** @type {SharedScores | undefined} */ #shared;
   /** @type {Editor | undefined} */ #editor;
   /** @type {Bursts | undefined} */ #bursts;
-  /** @type {[string, string][]} */ #log = [];
-  #lifeline = `llamatab-engine-${Math.random()}`;
   #listener;
   /** Why the engine is gone; empty while it runs. */
   ended = "";
@@ -85,43 +50,28 @@ export class Bridge {
 
   /** The engine's worker, for tests that end it. @returns {Worker} */
   get worker() {
-    return this.#wllama.proxy.worker;
+    return this.#launch?.proxy.worker;
   }
 
   /**
    * Resolves to wllama's description of the loaded model, as JSON.
    * @param {Blob[]} blobs the shards, then any projector
    * @param {Record<string, Blob>} extras further files, by their names under /models
-   * @param {object} params wllama's load parameters
-   * @param {{compat: boolean}} build with the `Config` of hooks.js
+   * @param {any} params wllama's load parameters
+   * @param {import("./hooks.js").Config & {compat: boolean}} config
    */
-  load(blobs, extras, params, { compat, ...build }) {
+  load(blobs, extras, params, config) {
     return this.#inTurn(async () => {
-      const [{ Wllama }, script] = await Promise.all([
-        import(new URL("runtime/wllama/index.js", site).href),
-        workerCode(compat),
-      ]);
-      if (this.ended) return undefined;
-      const config = { ...build, baseUrl: site.href, lifeline: this.#lifeline };
-      const code = `self.llamatabConfig = ${JSON.stringify(config)};\n${script}`;
-      const wasmPath = new URL(`${folderOf(compat)}/wllama.wasm`, site).href;
-      // wllama's own cache is not used, and would throw where storage is missing.
-      const settings = { logger: this.#logger(), cacheManager: {} };
-      const wllama = new Wllama({ default: wasmPath }, settings);
-      wllama.getWorkerResources = () => ({ wasmPath, jsPath: { code }, compat });
-      // A plain Blob has no name, so wllama keeps our order of shards.
-      const unnamed = blobs.map((blob) => Object.assign(blob.slice(), { handle: handleOf(blob) }));
-      // wllama makes its worker and files deep inside loadModel; this is the only way in.
-      /** @type {any} */ let proxy;
-      const set = (/** @type {any} */ made) => {
-        proxy = made;
-        if (made) this.#adopt(made, extras, params);
-      };
-      Object.defineProperty(wllama, "proxy", { get: () => proxy, set });
-      this.#wllama = wllama;
-      await wllama.loadModel(unnamed, params);
+      const shape = { ...config, threads: params.n_threads, gpu: params.n_gpu_layers !== 0 };
+      const { launch, early } = launchFor(shape);
+      this.#launch = launch;
+      launch.owner = { receive: (data) => this.#receive(data), end: (why) => this.end(why) };
+      const loaded = await launch.load(blobs, extras, params, async (files) => {
+        await this.#ask("configure", config);
+        await this.#ask("beginLoad", files);
+      });
       await this.#ask("endLoad");
-      return JSON.stringify(wllama.getLoadedContextInfo());
+      return JSON.stringify({ ...loaded, early });
     });
   }
 
@@ -130,9 +80,9 @@ export class Bridge {
    * @param {string} action wllama's @param {string} body JSON @param {Uint8Array[]} files */
   post(slot, plan, action, body, files) {
     return this.#inTurn(async () => {
-      this.#log.length = 0;
+      this.takeLog();
       await this.#ask("open", { slot, plan: JSON.parse(plan) });
-      const answer = await this.#wllama.proxy.wllamaAction(action, { ...JSON.parse(body), files });
+      const answer = await this.#launch?.proxy.wllamaAction(action, { ...JSON.parse(body), files });
       return JSON.stringify({ ...answer, ...(await this.#ask("launch", slot)) });
     });
   }
@@ -140,7 +90,7 @@ export class Bridge {
   /** @param {number} id */
   cancel(id) {
     const body = { _name: "cncl_req", req_id: id };
-    return this.#inTurn(() => this.#wllama.proxy.wllamaAction("cancel", body));
+    return this.#inTurn(() => this.#launch?.proxy.wllamaAction("cancel", body));
   }
 
   /** Evaluates one batch or token of a request, and resolves to wllama's answer, as JSON.
@@ -195,7 +145,7 @@ export class Bridge {
 
   /** @param {number} id */
   #fetchResult(id) {
-    return this.#wllama.proxy.wllamaAction("get_result", { _name: "gres_req", req_id: id });
+    return this.#launch?.proxy.wllamaAction("get_result", { _name: "gres_req", req_id: id });
   }
 
   /** Sets up the memory that logits travel through.
@@ -215,7 +165,7 @@ export class Bridge {
 
   /** The lines logged since the last call, as JSON pairs of level and text. */
   takeLog() {
-    return JSON.stringify(this.#log.splice(0));
+    return JSON.stringify(this.#launch?.log.splice(0) ?? []);
   }
 
   /** Ends the worker and fails every call that waits. @param {string} reason */
@@ -223,8 +173,7 @@ export class Bridge {
     this.ended ||= reason;
     this.#fail?.(new Error(this.ended));
     this.#shared?.close();
-    this.#wllama?.proxy?.wllamaExit();
-    this.#wllama = undefined;
+    this.#launch?.end();
   }
 
   /** Calls must not overlap: the engine may be suspended in the middle of one.
@@ -243,37 +192,6 @@ export class Bridge {
     return result;
   }
 
-  /** @param {any} proxy @param {Record<string, Blob>} extras @param {any} params */
-  #adopt(proxy, extras, { n_ctx_checkpoints }) {
-    // The engine reads this parameter, and wllama does not pass it on.
-    const act = proxy.wllamaAction.bind(proxy);
-    proxy.wllamaAction = (/** @type {string} */ name, /** @type {object} */ body) =>
-      act(name, name === "load" ? { ...body, n_ctx_checkpoints } : body);
-    const moduleInit = proxy.moduleInit.bind(proxy);
-    let worker = /** @type {Worker | undefined} */ (undefined);
-    Object.defineProperty(proxy, "worker", {
-      get: () => worker,
-      set: (/** @type {Worker | undefined} */ made) => {
-        worker = made;
-        if (this.ended) made?.terminate();
-        made?.addEventListener("message", ({ data }) => this.#receive(data));
-        made?.addEventListener("error", (event) => {
-          event.preventDefault();
-          this.end(event.message || "its worker failed");
-        });
-      },
-    });
-    const more = Object.entries(extras).map(([name, blob]) => ({ name, blob }));
-    proxy.moduleInit = async (/** @type {typeof more} */ named) => {
-      const files = [...named, ...more];
-      await moduleInit(files);
-      await this.#ask(
-        "beginLoad",
-        files.map((file) => ({ ...file, handle: handleOf(file.blob) })),
-      );
-    };
-  }
-
   /** @param {any} message */
   #receive({ llamatab: event, value, number, verb, args }) {
     if (this.ended) return;
@@ -282,9 +200,7 @@ export class Bridge {
     else if (event === "answer") this.#asked?.resolve(value);
     else if (event === "failure") this.#asked?.reject(new Error(value));
     else if (event === "fatal") this.end(value);
-    else if (event === "alive") {
-      navigator.locks.request(this.#lifeline, () => this.end("its worker ended"));
-    } else if (event === "scores") this.#editScores(value);
+    else if (event === "scores") this.#editScores(value);
     else if (event === "token" && this.#bursts) this.#bursts.tokens.push(value);
     else if (event) this.#listener(event, value);
     if (event && !this.ended) this.#shared?.heard(number);
@@ -297,17 +213,5 @@ export class Bridge {
     } finally {
       this.worker.postMessage({ llamatab: "scores", value: copy }, [copy.buffer]);
     }
-  }
-
-  #logger() {
-    const log = this.#log;
-    const at = (/** @type {string} */ level) => (/** @type {unknown} */ line) => {
-      if (typeof line !== "string") return;
-      // Only the first line of a message carries its level.
-      const last = log.at(-1);
-      if (level === "plain" && last?.[0] === "error") last[1] += `\n${line}`;
-      else if (log.push([level, line]) > 2 * LOG_LINES) log.splice(0, LOG_LINES);
-    };
-    return { debug: at("info"), log: at("plain"), warn: at("warn"), error: at("error") };
   }
 }

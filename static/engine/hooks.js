@@ -1,5 +1,5 @@
 // The part of llamatab that runs inside wllama's worker. It adds what wllama lacks, and answers
-// the commands that bridge.js sends. The bridge joins this file and those in hooks/ into one
+// the commands that bridge.js sends. launch.js joins this file and those in hooks/ into one
 // script, without their imports, so their top-level names must differ.
 
 import { addGpu } from "../gpu/device.js";
@@ -13,8 +13,7 @@ import { addState } from "./hooks/state.js";
 import { addText } from "./hooks/text.js";
 
 /**
- * @typedef {object} Config What bridge.js was told before the load.
- * @property {string} lifeline The name of the lock that this worker holds.
+ * @typedef {object} Config What bridge.js is told about the model that is to be loaded.
  * @property {boolean} suspend Whether the sampling hook waits through JSPI.
  * @property {"model" | "ngram" | ""} draft Where drafts come from.
  * @property {boolean} kernels Whether our own stand in for llama.cpp's.
@@ -35,8 +34,6 @@ import { addText } from "./hooks/text.js";
 const scope = /** @type {any} */ (self);
 
 scope.llamatabEngineReady = (/** @type {any} */ plugin) => {
-  /** @type {Config} */
-  const config = scope.llamatabConfig;
   /** @param {string} event @param {unknown} [value] */
   const post = (event, value) => {
     const moved = ArrayBuffer.isView(value) ? [value.buffer] : [];
@@ -44,16 +41,21 @@ scope.llamatabEngineReady = (/** @type {any} */ plugin) => {
   };
   post.count = 0;
   const heap = new Heap(plugin);
-  const server = new Server(plugin, heap, config.slots, post);
   const parts = [addFiles, addText, addSampling, addDrafts, addState, addLanes];
+  /** @type {Server} */
+  let server;
   /** @type {Commands} */
-  const commands = Object.assign(
-    { kernels: () => plugin.report(), heapBytes: () => heap.size },
-    server.commands(),
-    ...parts.map((add) => add({ plugin, config, heap, server, post })),
-  );
-
-  addGpu({ plugin, config, heap, server, post });
+  const commands = {
+    kernels: () => plugin.report(),
+    heapBytes: () => heap.size,
+    /** Adds all the other commands. @param {Config} config */
+    configure(config) {
+      server = new Server(plugin, heap, config.slots, post);
+      const engine = { plugin, config, heap, server, post };
+      Object.assign(commands, server.commands(), ...parts.map((add) => add(engine)));
+      addGpu(engine);
+    },
+  };
 
   const wllamaHandler = scope.onmessage;
   /** @param {MessageEvent} message */
@@ -77,5 +79,5 @@ scope.llamatabEngineReady = (/** @type {any} */ plugin) => {
   };
 
   // The lock is freed when this worker ends, however it ends: that is how its owner finds out.
-  navigator.locks?.request(config.lifeline, () => new Promise(() => post("alive")));
+  navigator.locks?.request(scope.llamatabConfig.lifeline, () => new Promise(() => post("alive")));
 };

@@ -8,24 +8,33 @@ import llamatab
 from tests.bench.rows import Row
 from tests.support.native import real_size_model
 
-# The quickest way that a page has: one read, in a worker, straight into WebAssembly's memory.
-READ = """(file) => new Promise((resolve, reject) => {
-  const code = `onmessage = async ({ data: handle }) => {
+# Each way reads the file, in a worker, into WebAssembly memory that is new.
+WAYS = {
+    "reading it as a File, 16 MB at a time": """
+      const file = await handle.getFile();
+      for (let at = 0; at < size; at += 2 ** 24) {
+        heap.set(new Uint8Array(await file.slice(at, at + 2 ** 24).arrayBuffer()), at);
+      }""",
+    "one synchronous read": """
+      const opened = await handle.createSyncAccessHandle();
+      if (opened.read(heap, { at: 0 }) !== size) throw new Error("short read");
+      opened.close();""",
+}
+READ = """(file, way) => new Promise((resolve) => {
+  const code = `onmessage = async ({ data: [handle, size] }) => {
     const started = performance.now();
-    const opened = await handle.createSyncAccessHandle();
-    const pages = Math.ceil(opened.getSize() / 65536);
+    const pages = Math.ceil(size / 65536);
     const memory = new WebAssembly.Memory({ initial: pages, maximum: pages, shared: true });
-    const count = opened.read(new Uint8Array(memory.buffer), { at: 0 });
-    opened.close();
-    postMessage([count, performance.now() - started]);
+    const heap = new Uint8Array(memory.buffer);
+    ${way}
+    postMessage(performance.now() - started);
   }`;
   const worker = new Worker(URL.createObjectURL(new Blob([code])));
-  worker.onerror = reject;
   worker.onmessage = ({ data }) => {
     worker.terminate();
     resolve(data);
   };
-  worker.postMessage(file.handle);
+  worker.postMessage([file.handle, file.size]);
 })"""
 SETTLE_SECONDS = 2.5  # the browser takes a while to free an ended worker's memory
 
@@ -37,19 +46,18 @@ async def load_ms(source):
         return 1000 * (time.perf_counter() - started)
 
 
-async def read_ms(source):
+async def read_ms(source, way):
     from pyodide.code import run_js
 
     await asyncio.sleep(SETTLE_SECONDS)
     [file] = (await llamatab.store.fetch_files(source)).shards
-    count, elapsed = await run_js(READ)(file)
-    assert count == file.size
-    return elapsed
+    return await run_js(READ)(file, way)
 
 
 def run(bench):
     harness, source = bench.harness(), bench.server.share(real_size_model())
     load, read = (partial(harness.call, each, 600, source=source) for each in (load_ms, read_ms))
     load()  # which downloads it
-    loads, reads = bench.alternate(load, read)
-    yield Row("Loading SmolLM2-1.7B Q4_0", "ms", loads, "reading it", reads, at_most=1.5)
+    loads, *reads = bench.alternate(load, *(partial(read, way=way) for way in WAYS.values()))
+    for name, times in zip(WAYS, reads, strict=True):
+        yield Row("Loading SmolLM2-1.7B Q4_0", "ms", loads, name, times, at_most=1.5)

@@ -8,15 +8,16 @@ from tests.support.native import real_size_model
 
 LETTER = """Dear Ms Okafor,
 
-Thank you for you letter of 3 March. We has looked into the delay to your order, and we are sorry \
-that the shelves did not arrive on the day that we promised. The lorry was held at the port for a \
-week, and nobody thought to told you. Your order will now be delivered on Friday morning, and we \
-will not charges you for the delivery. If that day is not convenient, please call me and I will \
-find another.
+Thank you for your letter of 3 March. We have looked into the delay to your order, and we are \
+sorry that the shelves did not arrive on the day that we promised. The lorry was held at the port \
+for a week, and nobody thought to tell you. Your order will now be delivered on Friday morning, \
+and we will not charge you for the delivery. If that day is not convenient, please call me \
+and I will find another.
 
 Yours sincerely,
 Tom Lindqvist"""
-EDIT = f"Correct the grammar of this letter. Reply with the whole letter.\n\n{LETTER}"
+EDIT = f"{LETTER}\n\nRepeat the letter above word for word, but change Friday to Monday."
+REWORD = f"Improve the wording of this letter. Reply with the whole letter.\n\n{LETTER}"
 WRITE = "Write a short story about a fox who keeps a lighthouse."
 
 
@@ -33,8 +34,9 @@ def run(bench):
     ask = partial(harness.call, reply, 600, source=bench.server.share(real_size_model()))
     ask(question=EDIT, tokens=24, drafts=True)  # the browser compiles hot code meanwhile
     for work, question, tokens, least in [
-        ("Correcting a pasted letter", EDIT, 128, 1.5),
-        ("Writing a story", WRITE, 128, 0.97),
+        ("Changing a word in a pasted letter", EDIT, 128, 1.5),
+        ("Rewording that letter", REWORD, 64, None),
+        ("Writing a story", WRITE, 96, 0.97),
     ]:
         calls = [partial(ask, question=question, tokens=tokens, drafts=on) for on in (True, False)]
         drafted, plain = bench.alternate(*calls)

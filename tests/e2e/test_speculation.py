@@ -3,6 +3,7 @@
 import pytest
 
 import llamatab
+from tests.support.architectures import tiny
 from tests.support.browser import in_browser, shared_model
 from tests.support.twin import Watcher, text
 
@@ -36,8 +37,24 @@ async def test_drafts_change_nothing_but_the_speed():
         assert text(reply) == text(slow) and reply["timings"]["draft_n_accepted"] >= 5
 
 
-@in_browser
-async def test_a_draft_that_is_asked_for_and_impossible_is_refused():
-    model = await shared_model()
-    with pytest.raises(llamatab.UnsupportedError, match=r"ngram_draft .* n_indent"):
-        await model.create_completion("A", ngram_draft=True, n_indent=2)
+async def draft_where_it_is_exact(sliding, recurrent):
+    async def drafted(model, count, **options):
+        # The bias makes the reply repeat its prompt.
+        options |= {"max_tokens": 5, "temperature": 0, "logit_bias": {100: 100}}
+        reply = await model.create_completion([100] * count, **options)
+        return "draft_n" in reply["timings"]
+
+    async with await llamatab.load(sliding, build="compat") as model:
+        assert await drafted(model, 8) and not await drafted(model, 40)
+        assert await drafted(model, 40, ngram_draft=True)
+        with pytest.raises(llamatab.UnsupportedError, match=r"ngram_draft .* n_indent"):
+            await drafted(model, 8, ngram_draft=True, n_indent=2)
+    async with await llamatab.load(recurrent) as model:
+        assert not await drafted(model, 40)
+        with pytest.raises(llamatab.UnsupportedError, match=r"ngram_draft .* recurrent"):
+            await drafted(model, 40, ngram_draft=True)
+
+
+def test_drafts_are_the_default_only_where_they_change_nothing(harness, server):
+    sliding, recurrent = (server.share(tiny(name)) for name in ("gemma3", "mamba2"))
+    harness.call(draft_where_it_is_exact, sliding=sliding, recurrent=recurrent)

@@ -38,4 +38,4 @@ def browser_name() -> str:
 
 async def engine_code(*, compat: bool) -> str:
     """The script that llama.cpp's worker runs. Any other build or release has another."""
-    return str(await (await import_js("engine/bridge.js")).workerCode(compat))
+    return str(await (await import_js("engine/launch.js")).workerCode(compat))

@@ -7,9 +7,10 @@ import { address } from "./heap.js";
 
 export const LONGEST_DRAFT = 15;
 const LONGEST_MATCH = 12; // longer ones are trusted no more
-// A drafted token costs a third to a half of a token decoded alone.
-const LEAST_CHANCE = 0.5;
-const PRIOR_WEIGHT = 4; // in tokens
+// A drafted token costs a third to a half of one decoded alone, and while a reply copies, a kept
+// token saves only about two thirds of one.
+const LEAST_CHANCE = 0.65;
+const PRIOR_WEIGHT = 8; // in tokens
 
 /**
  * Guesses that the text goes on as it did where its last tokens stood before. It scores each
@@ -38,7 +39,7 @@ export class Drafter {
 
   /** @param {number} match */
   #chance(match) {
-    const prior = match < LONGEST_MATCH ? match / (match + 4) : 0.9;
+    const prior = match < LONGEST_MATCH ? match / (match + 1.5) : 0.95;
     return (this.#hits[match] + PRIOR_WEIGHT * prior) / (this.#tries[match] + PRIOR_WEIGHT);
   }
 

@@ -33,7 +33,7 @@ export function addFiles({ plugin: { stock, replace }, heap, post }) {
     heap.bytes(at, size).set(bytes);
     return bytes.length;
   }
-  // bridge.js puts this in the place of wllama's reader.
+  // launch.js puts this in the place of wllama's reader.
   const scope = /** @type {any} */ (self);
   scope.llamatabReadFile = async (/** @type {Parameters<typeof read>} */ ...values) => {
     const count = await read(...values).catch((error) => {

@@ -83,6 +83,26 @@ def test_a_reply_in_bursts_goes_on_without_a_gap_or_a_repeat(gpu, gguf):
     gpu.call(fail_between_bursts, gguf=gguf)
 
 
+async def fail_in_a_shared_batch(gguf, on_cpu):
+    with probing(FAULTS):
+        model = await llamatab.load(gguf, device="webgpu")
+    async with model, await model.sequence(CHAT) as sequence:
+        await sequence.logits()
+
+        async def lose_the_gpu(input_ids, scores):
+            if len(input_ids) == len(sequence) + 2 and model.device == "webgpu":
+                await ask("lost")
+
+        options = GREEDY | {"n": 2, "logits_processor": lose_the_gpu}
+        choices = (await model.create_chat_completion(CHAT, **options))["choices"]
+        assert [choice["message"]["content"] for choice in choices] == [on_cpu["text"]] * 2
+        assert model.device == "cpu" and (await sequence.logits()).tolist() == on_cpu["logits"]
+
+
+def test_sequences_and_shared_batches_go_on_on_the_cpu(gpu, gguf, on_cpu):
+    gpu.call(fail_in_a_shared_batch, timeout=30, gguf=gguf, on_cpu=on_cpu)
+
+
 async def load_with_too_little_memory(gguf, on_cpu):
     with probing(FAULTS, memory=200_000):
         model = await llamatab.load(gguf, n_gpu_layers=3)

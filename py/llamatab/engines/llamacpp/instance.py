@@ -196,6 +196,7 @@ async def _load(
         "kernels": kernels | {"reason": kernels["reason"] or None},  # not JS's null
         "n_batch": loaded["n_batch"],
         "n_ubatch": loaded["n_ubatch"],
+        "started_early": loaded["early"],
         "cache": await worker.command("describeCache"),
         "heap_bytes": await worker.command("heapBytes"),
         "log": [text for _, text in log],

@@ -1,0 +1,166 @@
+// Starts wllama's worker with our plug-in, and then loads a model into it. The first half needs no
+// model, so the app begins it while Python is still starting.
+
+const site = new URL("../", import.meta.url);
+const LOG_LINES = 600;
+// The scripts that run in the engine's worker, ahead of the plug-in. They share one scope.
+const HOOKS = "drafts files handover heap key-order lanes request sampling server state text";
+const GPU = "device nudge operands thrift tile-product vector-product";
+const WORKER_SCRIPTS = [
+  ...GPU.split(" ").map((name) => `gpu/${name}.js`),
+  ...HOOKS.split(" ").map((name) => `engine/hooks/${name}.js`),
+  "engine/hooks.js",
+];
+
+/**
+ * @typedef {object} Shape What has to be known of an engine before its worker starts.
+ * @property {boolean} compat
+ * @property {boolean} kernels
+ * @property {number} threads
+ * @property {boolean} gpu
+ *
+ * @typedef {import("./hooks/files.js").GivenFile} GivenFile
+ */
+
+/** @param {string} path */
+async function fetchText(path) {
+  const response = await fetch(new URL(path, site));
+  if (!response.ok) throw new Error(`${path} answered HTTP ${response.status}`);
+  return response.text();
+}
+
+const folderOf = (/** @type {boolean} */ compat) => `runtime/wllama${compat ? "-compat" : ""}`;
+
+/** The code that wllama's worker and its threads run. @param {boolean} compat */
+export async function workerCode(compat) {
+  const [plugin, ...modules] = await Promise.all(
+    [`${folderOf(compat)}/plugin.js`, ...WORKER_SCRIPTS].map(fetchText),
+  );
+  const ours = modules.join("\n").replace(/^import [^;]+;$|^export /gm, "");
+  // The glue reads files through a function of this name, and finds ours before wllama's.
+  const reader = "var _wllama_js_file_read = (...values) => self.llamatabReadFile(...values);";
+  return `(() => {\n"use strict";\n${ours}\n})();\n${reader}\n${plugin}`;
+}
+
+/** storage/client.js notes on each stored file where it came from. @param {any} blob */
+const handleOf = (blob) => blob.handle;
+
+export class Launch {
+  /** wllama's `ProxyToWorker`, which sends its actions. @type {any} */
+  proxy;
+  /** The level and the text of each line logged. @type {[string, string][]} */
+  log = [];
+  isOver = false;
+  /** Hears the worker's messages, and of its death.
+   * @type {{receive: (message: any) => void, end: (reason: string) => void}} */
+  owner = { receive() {}, end: () => this.end() };
+  /** Makes a `Wllama`, whose proxy is whatever `choose` makes of its own.
+   * @type {Promise<(choose: (made: any) => unknown) => any>} */
+  #started;
+  #lifeline = `llamatab-engine-${Math.random()}`;
+
+  /** @param {Shape} shape */
+  constructor(shape) {
+    this.#started = this.#start(shape);
+    this.#started.catch(() => this.end()); // `load` reports it
+  }
+
+  /**
+   * Resolves to wllama's description of the loaded model.
+   * @param {Blob[]} blobs the shards, then any projector
+   * @param {Record<string, Blob>} extras further files, by their names under /models
+   * @param {any} params wllama's load parameters
+   * @param {(files: GivenFile[]) => Promise<unknown>} prepare runs before any file is read
+   */
+  async load(blobs, extras, params, prepare) {
+    const wllama = (await this.#started)(() => this.proxy);
+    const more = Object.entries(extras).map(([name, blob]) => ({ name, blob }));
+    this.proxy.moduleInit = async (/** @type {GivenFile[]} */ named) => {
+      const files = [...named, ...more].map((file) => ({ ...file, handle: handleOf(file.blob) }));
+      for (const { name, blob } of files) await this.proxy.fileAlloc(name, blob.size, false);
+      await prepare(files);
+    };
+    // The engine reads this parameter, and wllama does not pass it on.
+    const { n_ctx_checkpoints } = params;
+    const act = this.proxy.wllamaAction.bind(this.proxy);
+    this.proxy.wllamaAction = (/** @type {string} */ name, /** @type {object} */ body) =>
+      act(name, name === "load" ? { ...body, n_ctx_checkpoints } : body);
+    // A plain Blob has no name, so wllama keeps our order of shards.
+    const unnamed = blobs.map((blob) => Object.assign(blob.slice(), { handle: handleOf(blob) }));
+    await wllama.loadModel(unnamed, params);
+    return wllama.getLoadedContextInfo();
+  }
+
+  end() {
+    this.isOver = true;
+    this.proxy?.wllamaExit();
+  }
+
+  /** wllama starts its worker only deep inside `loadModel`. So it is given a file that is no
+   * model, and is left waiting once the worker runs. @param {Shape} shape */
+  async #start({ compat, kernels, threads, gpu }) {
+    const [{ Wllama }, script] = await Promise.all([
+      import(new URL("runtime/wllama/index.js", site).href),
+      workerCode(compat),
+    ]);
+    const config = JSON.stringify({ kernels, lifeline: this.#lifeline });
+    const jsPath = { code: `self.llamatabConfig = ${config};\n${script}` };
+    const wasmPath = new URL(`${folderOf(compat)}/wllama.wasm`, site).href;
+    // wllama's own cache is not used, and would throw where storage is missing.
+    const settings = { logger: this.#logger(), cacheManager: {} };
+    /** @param {(made: any) => unknown} choose */
+    const make = (choose) => {
+      const wllama = new Wllama({ default: wasmPath }, settings);
+      wllama.getWorkerResources = () => ({ wasmPath, jsPath, compat });
+      /** @type {unknown} */ let proxy;
+      const set = (/** @type {unknown} */ made) => {
+        proxy = choose(made);
+      };
+      return Object.defineProperty(wllama, "proxy", { get: () => proxy, set });
+    };
+    await new Promise((resolve, reject) => {
+      const params = { n_threads: threads, n_gpu_layers: Number(gpu) };
+      make((made) => this.#adopt(made, resolve, reject))
+        .loadModel([new Blob(["none"])], params)
+        .catch(reject);
+    });
+    return make;
+  }
+
+  /** @param {any} proxy @param {(value: unknown) => void} onStart
+   * @param {(error: unknown) => void} onFailure */
+  #adopt(proxy, onStart, onFailure) {
+    const moduleInit = proxy.moduleInit.bind(proxy);
+    proxy.moduleInit = () => new Promise(() => moduleInit([]).then(onStart, onFailure));
+    let worker = /** @type {Worker | undefined} */ (undefined);
+    Object.defineProperty(proxy, "worker", {
+      get: () => worker,
+      set: (/** @type {Worker | undefined} */ made) => {
+        worker = made;
+        if (this.isOver) made?.terminate();
+        made?.addEventListener("message", ({ data }) => {
+          if (data.llamatab !== "alive") return this.owner.receive(data);
+          navigator.locks.request(this.#lifeline, () => this.owner.end("its worker ended"));
+        });
+        made?.addEventListener("error", (event) => {
+          event.preventDefault();
+          this.owner.end(event.message || "its worker failed");
+        });
+      },
+    });
+    this.proxy = proxy;
+    return proxy;
+  }
+
+  #logger() {
+    const { log } = this;
+    const at = (/** @type {string} */ level) => (/** @type {unknown} */ line) => {
+      if (typeof line !== "string") return;
+      // Only the first line of a message carries its level.
+      const last = log.at(-1);
+      if (level === "plain" && last?.[0] === "error") last[1] += `\n${line}`;
+      else if (log.push([level, line]) > 2 * LOG_LINES) log.splice(0, LOG_LINES);
+    };
+    return { debug: at("info"), log: at("plain"), warn: at("warn"), error: at("error") };
+  }
+}
