@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import binascii
-from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
@@ -19,7 +17,7 @@ from .options.check import SHAPING
 from .options.kinds import BadValueError, Number, plain_text
 from .options.option import Option
 from .processors import registry
-from .replies import join_chunks
+from .replies import embedding_reply, join_chunks, rerank_reply
 from .runner import Choice, Runner, check_texts, require_numpy, with_next_seed
 from .stats import Stats
 from .stream import Stream
@@ -310,6 +308,8 @@ class Model:
                 choices.append(Choice(request=seeded, steering=steering, **how))
         if choices[0].reads_prompt:
             self._runner.require("sequences")
+            if unfit := options.keys() & {"suffix", "lora_scales"}:
+                raise OptionError(f"A prompt's logprobs cannot follow {min(unfit)}. Leave it out.")
         chunks = self._runner.chunks(label, choices, on_progress, self._runner.cancellations)
         if options.keys() & SHAPING:  # So that a stream, too, is refused by the call itself.
             from .shapes.shape import shape_of
@@ -402,16 +402,8 @@ class Model:
         texts = check_texts(input, "input")
         async with self._runner.turn():
             found = [await self._engine.embed(text, normalize=normalize) for text in texts]
-        encode = _to_base64 if encoding_format == "base64" else list
-        return {
-            "object": "list",
-            "model": model or self.name,
-            "data": [
-                {"object": "embedding", "index": index, "embedding": encode(vector)}
-                for index, (vector, _) in enumerate(found)
-            ],
-            "usage": _input_usage(found),
-        }
+        reply = embedding_reply(model or self.name, found, base64=encoding_format == "base64")
+        return cast("types.EmbeddingResponse", reply)
 
     async def rerank(
         self, query: str, documents: Sequence[str], *, top_n: int | None = None, **others: Never
@@ -424,13 +416,7 @@ class Model:
             raise OptionError(f"top_n is a whole number from 1 up, not {top_n!r:.60}.")
         async with self._runner.turn():
             found = [await self._engine.rerank(query, document) for document in documents]
-        order = sorted(range(len(found)), key=lambda index: -found[index][0])[:top_n]
-        return {
-            "object": "list",
-            "model": self.name,
-            "results": [{"index": index, "relevance_score": found[index][0]} for index in order],
-            "usage": _input_usage(found),
-        }
+        return cast("types.RerankResponse", rerank_reply(self.name, found, top_n))
 
     async def close(self) -> None:
         """Free the model's memory and workers. A reply under way ends with an error."""
@@ -453,13 +439,3 @@ def _check_callback(on_progress: object) -> None:
 def _refuse_others(others: Mapping[str, object], call: str, known: str) -> None:
     if others:
         raise OptionError(f"{call} has no option {', '.join(others)}. It takes {known}.")
-
-
-def _to_base64(vector: list[Any]) -> str:
-    flat = [value for row in vector for value in row] if isinstance(vector[0], list) else vector
-    return binascii.b2a_base64(array("f", flat), newline=False).decode()
-
-
-def _input_usage(found: Sequence[tuple[object, int]]) -> types.InputUsage:
-    tokens = sum(count for _, count in found)
-    return {"prompt_tokens": tokens, "total_tokens": tokens}

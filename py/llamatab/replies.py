@@ -1,9 +1,11 @@
-"""Turns an engine's events into OpenAI's chunks, and chunks into whole replies."""
+"""Turns an engine's events into OpenAI's chunks, and shapes whole replies."""
 
 from __future__ import annotations
 
+import binascii
 import os
 import time
+from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -132,3 +134,30 @@ def join_deltas(deltas: Iterable[Mapping[str, Any]]) -> Json:
     if calls:
         message["tool_calls"] = list(calls.values())
     return message
+
+
+def embedding_reply(model: str, found: Sequence[tuple[list[Any], int]], *, base64: bool) -> Json:
+    """`found` has each text's vector, and the number of its tokens."""
+    encode = _to_base64 if base64 else list
+    data = [
+        {"object": "embedding", "index": index, "embedding": encode(vector)}
+        for index, (vector, _) in enumerate(found)
+    ]
+    return {"object": "list", "model": model, "data": data, "usage": _input_usage(found)}
+
+
+def rerank_reply(model: str, found: Sequence[tuple[float, int]], top_n: int | None) -> Json:
+    """`found` has each document's score, and the number of its tokens."""
+    order = sorted(range(len(found)), key=lambda index: -found[index][0])[:top_n]
+    results = [{"index": index, "relevance_score": found[index][0]} for index in order]
+    return {"object": "list", "model": model, "results": results, "usage": _input_usage(found)}
+
+
+def _to_base64(vector: list[Any]) -> str:
+    flat = [value for row in vector for value in row] if isinstance(vector[0], list) else vector
+    return binascii.b2a_base64(array("f", flat), newline=False).decode()
+
+
+def _input_usage(found: Sequence[tuple[object, int]]) -> Json:
+    tokens = sum(count for _, count in found)
+    return {"prompt_tokens": tokens, "total_tokens": tokens}

@@ -137,7 +137,8 @@ class Runner:
                 "A processor cannot ask for a reply from the model that is waiting for it. "
                 "Use model.sequence or model.score there, or a second model."
             )
-        if not (choice and self.engine.capabilities.sequences):
+        # A prompt that is being scored could not wait for room in the context, as a reply can.
+        if not (choice and self.engine.capabilities.sequences) or choice.reads_prompt:
             return self._turns.take()
         engine, request = cast(SequenceEngine, self.engine), choice.request
         return self._turns.take(
