@@ -15,17 +15,26 @@ INLINE int tile_panels(int columns) { return columns == MOST_COLUMNS ? 1 : 2; }
 #define EACH_COLUMN(c) UNROLLED for (int c = 0; c < columns; c++)
 #define EACH_VECTOR(v) UNROLLED for (int v = 0; v < PANEL_VECTORS * tile_panels(columns); v++)
 
-// With memory64 each load costs a bounds check, so four columns share one.
-INLINE v128_t input_word(const uint32_t *input, int columns, int word, int column) {
-  if (columns < 4 || sizeof(size_t) == 4)
-    return wasm_v128_load32_splat(input + word * columns + column);
+// With memory64 each load costs a bounds check, so four columns share one. Its lanes are rotated
+// three times, which lets every row meet every column: lane `i` of sum `c` is column `i + c + 1`.
+INLINE bool rotates(int columns) { return columns == 4 && sizeof(size_t) == 8; }
+
+INLINE v128_t input_word(const uint32_t *input, int columns, int word, int c) {
+  if (!rotates(columns)) return wasm_v128_load32_splat(input + word * columns + c);
   v128_t all = wasm_v128_load(input + word * columns);
-  switch (column) {
-    case 0: return wasm_i32x4_shuffle(all, all, 0, 0, 0, 0);
-    case 1: return wasm_i32x4_shuffle(all, all, 1, 1, 1, 1);
-    case 2: return wasm_i32x4_shuffle(all, all, 2, 2, 2, 2);
-    default: return wasm_i32x4_shuffle(all, all, 3, 3, 3, 3);
+  switch (c) {
+    case 0: return wasm_i32x4_shuffle(all, all, 1, 2, 3, 0);
+    case 1: return wasm_i32x4_shuffle(all, all, 2, 3, 0, 1);
+    case 2: return wasm_i32x4_shuffle(all, all, 3, 0, 1, 2);
+    default: return all;
   }
+}
+
+INLINE Floats column_totals(Floats totals[][MOST_VECTORS], int columns, int column, int v) {
+  Floats own = totals[column][v];
+  if (rotates(columns))
+    UNROLLED for (int i = 0; i < 4; i++) own[i] = totals[(column + 3 - i) % 4][v][i];
+  return own;
 }
 
 // The weights as they meet word `part` of an input step.
@@ -107,7 +116,8 @@ INLINE void multiply_tile(const Format *f, Dot dot, int width, Floats *out,
   UNROLLED for (int t = 0; t < tiles; t++)
     EACH_COLUMN(c) EACH_VECTOR(v) {
       int results = t + v / PANEL_VECTORS;
-      out[(results * MOST_COLUMNS + c) * PANEL_VECTORS + v % PANEL_VECTORS] = totals[t][c][v];
+      out[(results * MOST_COLUMNS + c) * PANEL_VECTORS + v % PANEL_VECTORS] =
+          column_totals(totals[t], columns, c, v);
     }
 }
 
