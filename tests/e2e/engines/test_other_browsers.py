@@ -39,6 +39,8 @@ class Journey:
         assert steered and self.word not in steered
         report = app.python("session.model.report")
         assert report["build"] == build and report["threads"] > 1
+        assert report["kernels"]["active"], report["kernels"]["reason"]
+        print("The kernels use", report["kernels"]["simd"], "SIMD.")
         app.wait("document.body.textContent.includes('Ready offline')")
         return steered
 
