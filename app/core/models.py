@@ -10,6 +10,7 @@ import llamatab
 from llamatab.errors import LlamatabError, ModelError
 
 from ..ui.actions import call
+from ..ui.errors import with_labels
 from ..ui.throttle import Throttle
 from . import chats, places, records
 from .feature import features
@@ -342,7 +343,7 @@ def show_notices(session: Session) -> None:
     told = {shown.text for key, shown in session.notices.items() if key != "model"}
     told.update(session.state(_Models).dismissed)
     news = [text for text in (session.model.notices if session.model else []) if text not in told]
-    notice = Notice("\n".join(news), "info", on_dismiss=_dismiss_notices)
+    notice = Notice(with_labels("\n".join(news)), "info", on_dismiss=_dismiss_notices)
     session.notify("model", notice if news else None)
 
 

@@ -10,7 +10,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, ProcessorError):
         return str(error)  # It quotes the user's own Python.
     if isinstance(error, LlamatabError):
-        return _with_labels(str(error))
+        return with_labels(str(error))
     import traceback
 
     traceback.print_exception(error)
@@ -20,13 +20,16 @@ def explain(error: BaseException) -> str:
     )
 
 
-def _with_labels(text: str) -> str:
+def with_labels(text: str) -> str:
     """The library calls an option by its keyword, and the app's forms by its label."""
     if "_" not in text:
         return text
     from llamatab.options import LOAD_OPTIONS, REQUEST_OPTIONS
 
     labels = {name: f"“{row.label}”" for name, row in (LOAD_OPTIONS | REQUEST_OPTIONS).items()}
-    return re.sub(
-        r"(?<![\w/'\"-])\w+_\w+(?![\w=])", lambda word: labels.get(word[0], word[0]), text
-    )
+
+    def relabel(word: re.Match[str]) -> str:
+        label = labels.get(word[1])
+        return word[0] if label is None else label + (" set to " if word[2] else "")
+
+    return re.sub(r"(?<![\w/'\"-])(\w+_\w+)(=?)", relabel, text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from typing import TYPE_CHECKING
@@ -26,7 +27,9 @@ def decode(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes, utils
 
     named = utils.any_specified_encoding(data)  # By a Python script or a web page, of itself.
-    preferred = [*_UNICODE, *filter(None, [named]), *_CODE_PAGES]
+    # Without a byte order mark, UTF-16 and UTF-32 show in where their first zeros lie.
+    preferred = [*_UNICODE, json.detect_encoding(data), *filter(None, [named]), *_CODE_PAGES]
+    preferred = [utils.iana_name(each) for each in preferred if each != "utf-8-sig"]
     # The library's own first choice can be a code page for valid UTF-8, so it gives all readings.
     readings = from_bytes(
         data, cp_isolation=preferred, threshold=math.inf, preemptive_behaviour=False

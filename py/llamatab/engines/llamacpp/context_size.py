@@ -53,8 +53,8 @@ def choose_context(
     notices = []
     if n_ctx < usual:
         notices.append(
-            f"The context is cut from {usual:,} tokens to {n_ctx:,} to save memory. Quantised "
-            'caches (cache_type_k="q8_0", cache_type_v="q8_0") or a smaller model leave more room.'
+            f"The context is cut from {usual:,} tokens to {n_ctx:,} to save memory. A smaller "
+            "model leaves more room, and so does setting cache_type_k and cache_type_v to q8_0."
         )
     if chosen.verdict == "too large":
         notices.append(f"The browser may close this tab. {chosen.message}")
