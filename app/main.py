@@ -112,7 +112,17 @@ def _restarted(session: Session) -> None:
     session.notify("restarted", Notice(text))
 
 
+async def _enter_box(session: Session) -> None:
+    """The page is a chat box on another site, and its visitor has agreed to the download."""
+    session.in_box = True
+    session.notify("offline", None)
+    await models.refresh_choices(session)
+    if (chosen := models.choice(session)) and not chosen.leaves_device:
+        await models.for_chat(session)
+
+
 _PAGE_EVENTS: dict[str, Any] = {
+    "box": _enter_box,
     "escape": shell.escape,
     "left_in_order": models.rule_out_crash,
     "offline": offline.take,

@@ -3,21 +3,25 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llamatab.conversation import Attachment
 from llamatab.errors import LlamatabError
 
-from ..core import models
+from ..core import models, tokens
+from ..core.feature import features
 from ..core.session import Session
 from ..ui.actions import call
-from ..ui.errors import explain
 from ..ui.html import Html, h, join
-from ..ui.page import read_file
 from ..ui.throttle import Throttle
 from ..ui.widgets import icon_button
+from . import parts
+
+if TYPE_CHECKING:
+    from llamatab import Model
 
 _SECONDS_BETWEEN_DRAWS = 0.2
+_MOST_PROBLEMS = 5
 
 
 class _Reading(dict["asyncio.Task[Any] | None", str]):
@@ -51,18 +55,19 @@ def _from_record(record: object) -> Attachment | None:
 
 
 async def add(session: Session, picked: list[Any]) -> None:
-    chat, added = session.conversation, []
+    chat, problems = session.conversation, list[str]()
 
     def scope() -> str:  # The user may open another chat, or send, while a file is read.
         return "new" if chat is session.blank else chat.id
 
-    for file in picked:
-        try:
-            added.append(await _read(session, file))
-        except LlamatabError as error:
-            session.page.toast(explain(error), tone="error")
-        else:
-            hold(session, [*held(session, scope()), added[-1]], scope())
+    added: list[Attachment] = []
+    try:
+        await _read(session, picked, added, problems)
+    finally:
+        hold(session, [*held(session, scope()), *added], scope())
+        _name_problems(session, problems)
+    if not (added or problems):
+        session.page.toast("There are no files in that to attach.", tone="warn")
     for attachment in added:
         reason = chat is session.conversation and await _obstacle(session, attachment)
         if reason and attachment in (now := held(session, scope())):
@@ -70,24 +75,32 @@ async def add(session: Session, picked: list[Any]) -> None:
             session.page.toast(reason, tone="error")
 
 
-async def _read(session: Session, file: Any) -> Attachment:
+async def _read(
+    session: Session, picked: list[Any], added: list[Attachment], problems: list[str]
+) -> None:
     from ..core import files
 
-    files.check_size(file.name, file.size)
     reading, redraw = session.state(_Reading), Throttle(session.page.refresh)
-    task = asyncio.current_task()
+    task, listed = asyncio.current_task(), files.listed(picked)
 
-    def on_progress(done: int, pages: int) -> None:
-        reading[task] = f"{file.name}: page {done:,} of {pages:,}"
+    def on_progress(step: object) -> None:
+        reading[task] = str(step)
         redraw.soon(_SECONDS_BETWEEN_DRAWS)
 
-    reading[task] = file.name
+    reading[task] = listed[0].name if listed else ""
     session.page.refresh()
     try:
-        return await files.attachment(file.name, await read_file(file), on_progress=on_progress)
+        async for attachment in files.attachments(listed, problems.append, on_progress):
+            added.append(attachment)
     finally:
         del reading[task]
-        session.page.refresh()
+
+
+def _name_problems(session: Session, problems: list[str]) -> None:
+    if problems:
+        more = len(problems) - _MOST_PROBLEMS
+        rest = f" {more:,} more files were left out." if more > 0 else ""
+        session.page.toast(" ".join(problems[:_MOST_PROBLEMS]) + rest, tone="error")
 
 
 def _stop_reading(session: Session) -> None:
@@ -117,9 +130,11 @@ async def _obstacle(session: Session, file: Attachment) -> str | None:
                 model.capabilities.images if file.kind == "image" else model.capabilities.audio
             ):
                 return _no_projector(file)
-        elif (tokens := len(await model.tokenize(file.data, special=False))) >= model.n_ctx:
+            return None
+        size = await tokens.measure(session, model, file.data)
+        if size.tokens >= model.n_ctx and not any(f.takes_long_files for f in features(session)):
             return (
-                f"{file.name} takes {tokens:,} tokens, and this model can read {model.n_ctx:,}. "
+                f"{file.name} takes {size}, and this model can read {model.n_ctx:,}. "
                 "Attach a part of it, or raise the context size in Settings."
             )
     return None
@@ -132,20 +147,47 @@ def _no_projector(file: Attachment) -> str:
     )
 
 
-def _remove(session: Session, index: int) -> None:
-    hold(session, [file for at, file in enumerate(held(session)) if at != index])
+def _remove(session: Session, *indexes: int) -> None:
+    hold(session, [file for at, file in enumerate(held(session)) if at not in indexes])
     session.page.focus("message")
 
 
-def chip(file: Attachment, on_remove: object) -> Html:
-    name = file.name or f"Attached {file.kind}"
-    remove = icon_button("close", f"Remove {name}", on_remove)
-    return h.span(h.span(name, class_="truncate"), remove, class_="chip")
+def reader(session: Session) -> "Model | None":
+    """The open chat's model, if it is loaded."""
+    chosen = models.choice(session)
+    return session.model if chosen and chosen.source == session.source else None
+
+
+def chip(file: Attachment, on_remove: object, size: object = None) -> Html:
+    return _chip(file.name or f"Attached {file.kind}", on_remove, size)
+
+
+def _chip(name: str, on_remove: object, size: object) -> Html:
+    return h.span(
+        h.span(name, class_="truncate"),
+        bool(size) and h.span(f" {size}", class_="chip-size"),
+        icon_button("close", f"Remove {name}", on_remove),
+        class_="chip",
+    )
+
+
+def _chips(session: Session) -> list[Html]:
+    files, model = dict(enumerate(held(session))), reader(session)
+    sizes = {
+        at: tokens.known(session, model, f.data) for at, f in files.items() if f.kind == "text"
+    }
+    if len(sizes) <= parts.MOST_SHOWN:
+        return [chip(file, call(_remove, at), sizes.get(at)) for at, file in files.items()]
+    counts, exact = zip(*sizes.values(), strict=True)
+    return [
+        _chip(f"{len(sizes):,} files", call(_remove, *sizes), tokens.Size(sum(counts), all(exact))),
+        *(chip(file, call(_remove, at)) for at, file in files.items() if at not in sizes),
+    ]
 
 
 def view(session: Session) -> Html:
     return join(
-        [chip(file, call(_remove, index)) for index, file in enumerate(held(session))],
+        _chips(session),
         [
             h.span(
                 h.span(f"Reading {words}…", class_="truncate muted", role="status"),
@@ -154,4 +196,5 @@ def view(session: Session) -> Html:
             )
             for words in session.state(_Reading).values()
         ],
+        [feature.above_message_box(session) for feature in features(session)],
     )

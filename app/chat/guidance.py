@@ -19,6 +19,7 @@ def welcome_view(session: Session) -> Html:
     return join(
         h.h2("What is on your mind?"),
         h.p(f"Chat with a language model that runs {place}.", class_="muted"),
+        [feature.welcome(session) for feature in features(session)],
         session.choices_known and _first_steps(session, chosen),
     )
 
@@ -26,7 +27,7 @@ def welcome_view(session: Session) -> Html:
 def _first_steps(session: Session, chosen: Choice | None) -> Child:
     if chosen and not chosen.needs_download:
         return None
-    more = [feature.first_steps(session, chosen) for feature in features(session)]
+    more = not session.in_box and [each.first_steps(session, chosen) for each in features(session)]
     if chosen is None:
         choose = places.link(session, "models", "Choose a model")
         nothing = empty(

@@ -27,7 +27,7 @@ def body(session: Session, message: Message) -> Html:
         return parts.tool_result(message)
     if message.role == "system":
         return parts.system_prompt(message)
-    files = map(parts.attachment, message.attachments)
+    files = parts.attachments(message.attachments)
     if message.role == "user":
         return join(files, message.text and parts.verbatim(message.text))
     offers = (feature.message_body(session, message) for feature in features(session))
@@ -51,11 +51,18 @@ def frame(message: Message, content: Html, foot: Child = None, *, found: bool = 
 def finished(session: Session, message: Message, content: Html, standing: Standing) -> Html:
     """`content` is the message's `body`, which is costly and so is kept by the caller."""
     foot = message.role in ("user", "assistant") and _foot(session, message, standing)
-    return frame(message, content, [foot, _left_out(message)], found=standing.found)
+    under = [feature.under_reply(session, message) for feature in features(session)]
+    return frame(
+        message,
+        content,
+        [message.role == "assistant" and under, foot, _left_out(message)],
+        found=standing.found,
+    )
 
 
 def _foot(session: Session, message: Message, standing: Standing) -> Html:
     reply = message.role == "assistant"
+    in_full = reply and not session.in_box
     ending = _ENDINGS.get(message.status)
     return h.div(
         standing.unsaved and badge("Not saved", "error"),
@@ -65,8 +72,8 @@ def _foot(session: Session, message: Message, standing: Standing) -> Html:
         icon_button("copy", "Copy", call(_copy, message.id)),
         icon_button("edit", "Edit", call(editing.begin, message.id), id=f"edit-{message.id}"),
         reply and icon_button("refresh", "Regenerate", call(_regenerate, message.id)),
-        reply and [feature.message_buttons(session, message) for feature in features(session)],
-        reply and _facts(message),
+        in_full and [feature.message_buttons(session, message) for feature in features(session)],
+        in_full and _facts(message),
         class_="turn-foot",
     )
 

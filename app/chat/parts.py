@@ -1,11 +1,13 @@
 """The parts of a message beside its text: reasoning, tool calls, their results, and files."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from llamatab.conversation import Attachment, Message
 
 from ..ui.html import Child, Html, h
 
+MOST_SHOWN = 6
 _PREVIEW_CHARACTERS = 20_000
 
 
@@ -41,10 +43,21 @@ def system_prompt(message: Message) -> Html:
     return _fold("System prompt", verbatim(message.text))
 
 
+def attachments(files: Sequence[Attachment]) -> Child:
+    """A folder's worth of documents are only named."""
+    if len(documents := [file for file in files if file.kind == "text"]) <= MOST_SHOWN:
+        return [attachment(file) for file in files]
+    names = verbatim("\n".join(file.name for file in documents))
+    media = [attachment(file) for file in files if file.kind != "text"]
+    return [_fold(f"{len(documents):,} files", names), media]
+
+
 def attachment(file: Attachment) -> Html:
     name = file.name or f"Attached {file.kind}"
     if file.kind == "image":
         return h.img(src=file.data_url, alt=name)
     if file.kind == "audio":
         return h.audio(src=file.data_url, controls=True, aria_label=name)
-    return _fold(name, h.pre(_excerpt(file.data), class_="output", dir="auto"))
+    return _fold(
+        name, h.pre(_excerpt(file.data).replace("\f", "\n\n"), class_="output", dir="auto")
+    )

@@ -89,7 +89,8 @@ def _topbar(session: Session) -> Html:
     if session.screen != "chat":
         back = icon_button("close", "Back to the chat", call(places.go, "chat"))
         return join(menu, heading, back)
-    panels = [place for place in places.offered(session).values() if place.kind == "panel"]
+    offered = places.offered(session).values()
+    panels = [place for place in offered if place.kind == "panel" and place.listed]
     return join(
         menu,
         heading,

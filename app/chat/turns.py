@@ -22,7 +22,7 @@ from . import live, view
 
 if TYPE_CHECKING:
     from llamatab import Model
-    from llamatab.conversation import Message
+    from llamatab.conversation import Conversation, Message
     from llamatab.progress import Progress
 
 Json = dict[str, Any]
@@ -63,6 +63,12 @@ async def regenerate(session: Session, message_id: str, *wishes: object) -> None
     chat = session.conversation
     turn = Turn(chat, chat[message_id].parent, *wishes)
     await asyncio.wait([_begin(session, turn, partial(chat.regenerate, message_id=message_id))])
+
+
+def prompt_of(session: Session, chat: Conversation, reply_id: str, model: Model) -> list[Json]:
+    """The messages that a reply was written after."""
+    rewrites = (feature.rewrite_of(chat[reply_id]) for feature in features(session))
+    return chat.prompt_for(reply_id, model, rewrite=next(filter(None, rewrites), None))
 
 
 async def occupy(session: Session, work: Coroutine[Any, Any, object]) -> None:
@@ -218,6 +224,7 @@ async def _stream(session: Session, reply: Reply, generate: Generate, leaf: str 
     for feature in features(session):
         await feature.before_reply(session, reply)
     options = {"max_chunk_delay": live.chunk_delay(session), **reply.options}
+    options["rewrite"] = turn.rewrite
     chat.leaf = leaf  # Another tab may have added to the branch meanwhile.
     texts = generate(reply.model, on_update=on_update, on_progress=on_progress, **options)
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from llamatab import Model
     from llamatab.conversation import Message
@@ -28,7 +28,9 @@ class Place(NamedTuple):
     in_sidebar: bool = False
     """For a panel: its button is in the sidebar, and not in the top bar."""
     listed: bool = True
-    """For a screen: the sidebar links to it."""
+    """A link or a button leads to it. Otherwise only its feature opens it."""
+    in_box: bool = False
+    """It can be opened in the compact chat box too."""
 
 
 class Section(NamedTuple):
@@ -46,6 +48,8 @@ class Feature:
 
     places: Sequence[Place] = ()
     sections: Sequence[Section] = ()
+    takes_long_files = False
+    """It makes use of an attachment that is longer than the context, which is else refused."""
 
     def after_load(self, session: Session, model: Model) -> None:
         """A model has been loaded."""
@@ -54,7 +58,7 @@ class Feature:
         """The model is loaded, and nothing has been asked of it yet."""
 
     async def before_reply(self, session: Session, reply: Reply) -> None:
-        """May change `reply.options`."""
+        """May change `reply.options` and `reply.turn.rewrite`."""
 
     def after_reply(self, session: Session, reply: Reply) -> None:
         """`reply.message` is written, whole or not. May add to `reply.meta`."""
@@ -64,6 +68,22 @@ class Feature:
 
     def message_body(self, session: Session, message: Message) -> Html | None:
         """Markup to show in place of a reply's text."""
+        return None
+
+    def rewrite_of(self, reply: Message) -> Callable[[Message], Message] | None:
+        """The `Turn.rewrite` that it set for this reply, so that the prompt can be made again."""
+        return None
+
+    def under_reply(self, session: Session, message: Message) -> Child:
+        """What stands between a finished reply and its buttons."""
+        return None
+
+    def above_message_box(self, session: Session) -> Child:
+        """More beside the composer's attachments."""
+        return None
+
+    def welcome(self, session: Session) -> Child:
+        """More for every empty chat."""
         return None
 
     def message_buttons(self, session: Session, message: Message) -> Child:

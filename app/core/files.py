@@ -1,25 +1,23 @@
-"""A picked file as an attachment. Its kind comes from its bytes, not from its name."""
+"""Picked files as attachments. A picture or a sound is told by its bytes, not by its name."""
 
-import asyncio
 import binascii
-import io
 import re
-import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterable
+from functools import partial
+from typing import Any
 
 from llamatab.conversation import Attachment
+from llamatab.documents import File, readers
+from llamatab.documents.files import OnStep, is_hidden, read_all
 from llamatab.environment import here
 from llamatab.errors import FormatError
 from llamatab.formats.sizes import format_size
 from llamatab.formats.text import PACKAGE, decode
-from llamatab.formats.unicode import whole_characters
 
-MAX_BYTES = 25_000_000
-MAX_CHARACTERS = 1_000_000
-_SECONDS_BETWEEN_REPORTS = 0.1
+from ..ui.page import read_file
 
-OnProgress = Callable[[int, int], object]
-"""Hears how many pages of a PDF have been read, and of how many."""
+MAX_MEDIA_BYTES = 25_000_000
+MAX_CHARACTERS = 10_000_000
 
 # What the engine's decoders read.
 _MEDIA = {
@@ -33,46 +31,67 @@ _MEDIA = {
 }
 
 
-async def attachment(
-    name: str, data: bytes, *, on_progress: OnProgress | None = None
-) -> Attachment:
-    check_size(name, len(data))
-    for media_type, signature in _MEDIA.items():
-        if re.match(signature, data, re.DOTALL):
-            return _media(name, media_type, data)
-    if re.match(rb"(\xef\xbb\xbf)?\s*%PDF-", data):
-        media_type, text = "application/pdf", await _pdf_text(name, data, on_progress)
-    elif b"\0" in data and not data.startswith((b"\xff\xfe", b"\xfe\xff")):  # No UTF-16 either.
-        raise FormatError(
-            f"{name} cannot be attached. Attach text, a PDF, a PNG, JPEG, GIF or BMP image, "
-            "or a WAV, MP3 or FLAC sound."
+def listed(picked: Iterable[Any]) -> list[File]:
+    """The page's files, named by their paths if they came in a folder, but for its hidden ones."""
+    named = ((getattr(file, "webkitRelativePath", "") or file.name, file) for file in picked)
+    return [
+        File(name, file.size, partial(_read, name, file))
+        for name, file in named
+        if not is_hidden(name.partition("/")[2])
+    ]
+
+
+async def _read(name: str, file: Any) -> bytes:
+    try:
+        return await read_file(file)
+    except Exception as error:  # The browser's own, if the file has moved or is a folder.
+        raise FormatError(f"{name} could not be opened. Choose it again.") from error
+
+
+async def attachments(
+    picked: list[File], on_problem: Callable[[str], object], on_progress: OnStep | None = None
+) -> AsyncIterator[Attachment]:
+    """Only documents are taken from a folder or a ZIP."""
+    documents, length = [], 0
+    for file in picked:
+        try:
+            media = await _media(file)
+        except FormatError as error:
+            on_problem(str(error))
+        else:
+            if media:
+                yield media
+            else:
+                documents.append(file)
+    async for document in read_all(documents, on_problem, on_progress):
+        if (length := length + len(document.text)) > MAX_CHARACTERS:
+            on_problem(
+                f"{document.name} and any files after it were left out, as attachments can hold "
+                f"{MAX_CHARACTERS:,} characters. A collection under Documents holds more."
+            )
+            return
+        yield Attachment(
+            kind="text", name=document.name, media_type=document.media_type, data=document.text
         )
-    else:
-        media_type, text = "text/plain", await text_of(name, data)
-    if len(text) > MAX_CHARACTERS:
+
+
+async def _media(file: File) -> Attachment | None:
+    readers.check_size(file.name, file.size)
+    if "/" in file.name or isinstance(data := await file.read(), str):
+        return None
+    media_type = next((kind for kind, sign in _MEDIA.items() if re.match(sign, data, re.S)), None)
+    if media_type is None:
+        return None
+    if len(data) > MAX_MEDIA_BYTES:
         raise FormatError(
-            f"{name} holds over {MAX_CHARACTERS:,} characters, the limit for an attachment. "
-            "Attach the part that matters."
+            f"{file.name} is {format_size(len(data))}, and a picture or a sound can be "
+            f"{format_size(MAX_MEDIA_BYTES)} at most. Attach a smaller file."
         )
-    return Attachment(kind="text", name=name, media_type=media_type, data=text)
-
-
-def check_size(name: str, size: int) -> None:
-    """Call it before reading a file, to refuse a huge one at once."""
-    if size > MAX_BYTES:
-        raise FormatError(
-            f"{name} is {format_size(size)}, and an attachment can be {format_size(MAX_BYTES)} at "
-            "most. Attach a smaller file."
-        )
-
-
-def _media(name: str, media_type: str, data: bytes) -> Attachment:
-    encoded = binascii.b2a_base64(data, newline=False).decode()
     return Attachment(
         kind="image" if media_type.startswith("image/") else "audio",
-        name=name,
+        name=file.name,
         media_type=media_type,
-        data=encoded,
+        data=binascii.b2a_base64(data, newline=False).decode(),
     )
 
 
@@ -82,31 +101,3 @@ async def text_of(name: str, data: bytes) -> str:
     if not (text := decode(data, name)).strip():
         raise FormatError(f"{name} is empty. Choose a file that holds some text.")
     return text
-
-
-async def _pdf_text(name: str, data: bytes, on_progress: OnProgress | None) -> str:
-    await here().require("pypdf")
-    from pypdf import PdfReader
-    from pypdf.errors import DependencyError, FileNotDecryptedError
-
-    pages: list[str] = []
-    reported = -_SECONDS_BETWEEN_REPORTS
-    try:
-        source = PdfReader(io.BytesIO(data)).pages
-        for page in source:
-            if on_progress and time.monotonic() - reported >= _SECONDS_BETWEEN_REPORTS:
-                on_progress(len(pages), len(source))
-                await asyncio.sleep(0)  # Lets the page show it, and the user cancel.
-                reported = time.monotonic()
-            pages.append(whole_characters(page.extract_text().strip()))
-            if sum(map(len, pages)) > MAX_CHARACTERS:
-                break
-    except (DependencyError, FileNotDecryptedError):
-        raise FormatError(f"{name} is encrypted. Print it to a new PDF, and attach that.") from None
-    except Exception as error:  # On a damaged file, pypdf raises built-in errors too.
-        raise FormatError(f"{name} is a damaged PDF ({error}). Save it again.") from error
-    if not any(pages):
-        raise FormatError(
-            f"{name} has no text, so it may be a scan. Run OCR on it, or attach it as images."
-        )
-    return "\n\n".join(filter(None, pages))

@@ -15,7 +15,8 @@ class _Entered(dict[str, str | None]):
 
 
 def offered(session: Session) -> dict[str, Place]:
-    return {place.name: place for feature in features(session) for place in feature.places}
+    every = (place for feature in features(session) for place in feature.places)
+    return {place.name: place for place in every if place.in_box or not session.in_box}
 
 
 def link(session: Session, name: str, label: str) -> tuple[str, object] | None:

@@ -95,6 +95,8 @@ class Session:
         """What follows the screen's name in the address."""
         self.panel: str | None = None
         self.drawer = False
+        self.in_box = False
+        """The page is the compact chat box, which offers only the chat."""
         self.theme = "system"
         self.notices: dict[str, Notice] = {}
         self._states: dict[type, Any] = {}

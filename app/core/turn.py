@@ -6,6 +6,8 @@ import time
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from llamatab import Model, Toolbox
     from llamatab.conversation import Conversation, Message
     from llamatab.progress import Progress
@@ -26,6 +28,8 @@ class Turn:
         self.heard_at = time.monotonic()
         """When the model last gave a sign of life."""
         self.toolboxes: list[Toolbox] = []
+        self.rewrite: Callable[[Message], Message] | None = None
+        """Gives each message as the model is to read it."""
         self._wishes = wishes
 
     def wish(self, kind: type[T]) -> T | None:

@@ -8,6 +8,7 @@ NAMES = (
     "models",
     "engines",
     "data",
+    "documents",
     "lab",
     "tools",
     "settings",

@@ -42,12 +42,12 @@ def icon_button(
     )
 
 
-def file_button(label: str, on_files: object) -> Html:
+def file_button(label: str, on_files: object, **attributes: object) -> Html:
     """Opens the file picker. The action finds the choice in `event.files`, and must check it.
 
     The picker has no `accept`: iOS greys out every file for an extension that it does not know.
     """
-    picker = h.input(type="file", class_="sr-only", multiple=True, on_change=on_files)
+    picker = h.input(type="file", class_="sr-only", multiple=True, on_change=on_files, **attributes)
     return h.label(icon("upload"), label, picker, class_="button plain")
 
 

@@ -70,6 +70,9 @@ const commands = {
     setFollowing(false);
     find(id)?.scrollIntoView({ block: "center" });
   },
+  scroll_to({ id }) {
+    find(id)?.scrollIntoView({ block: "center" });
+  },
   announce({ text }) {
     find("announcer")?.replaceChildren(text);
   },

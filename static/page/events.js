@@ -1,4 +1,5 @@
 // Forwards DOM events to the Python actions that `data-on-*` attributes name.
+import { droppedFiles } from "./folders.js";
 
 // An on-screen keyboard has no Shift+Enter, and covers half the page whenever a box has the focus.
 export const touchOnly = matchMedia("(pointer: coarse) and (hover: none)");
@@ -60,10 +61,10 @@ export function forwardEvents(python) {
    * @param {Event} event
    * @param {DataTransfer | null} transfer
    */
-  function forwardFiles(event, transfer) {
+  async function forwardFiles(event, transfer) {
     if (!transfer?.files.length || !closest(event, `[data-on-${event.type}]`)) return;
     event.preventDefault();
-    forward(event, {}, [...transfer.files]);
+    forward(event, {}, await droppedFiles(transfer));
   }
 
   document.addEventListener("click", (event) => {

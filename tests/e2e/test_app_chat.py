@@ -203,7 +203,7 @@ def test_attached_text_reaches_the_model_and_a_picture_is_refused(app):
     picture = {"name": "llama.png", "mimeType": "image/png", "buffer": b"\x89PNG\r\n\x1a\n"}
     app.page.get_by_label("Attach files").set_input_files([picture, note])
     expect(app.toasts).to_contain_text("llama.png is an image, which this model cannot take")
-    expect(app.page.locator("#attachments")).to_have_text("note.txt")
+    expect(app.page.locator("#attachments")).to_contain_text("note.txt")
     assert "Zorro" in app.ask("What is the name of my llama?", max_tokens=12)
     expect(app.messages.first.get_by_text("note.txt")).to_be_visible()
     expect(app.page.locator("#attachments")).to_be_hidden()

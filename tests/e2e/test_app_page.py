@@ -96,7 +96,7 @@ def test_drafts_and_the_theme_survive_a_reload_and_junk_does_not_stop_it(app):
     app.composer.fill("Why?\nTell me.")
     note = {"name": "note.txt", "mimeType": "text/plain", "buffer": b"Wool"}
     app.page.get_by_label("Attach files").set_input_files(note)
-    expect(app.page.locator("#attachments")).to_have_text("note.txt")
+    expect(app.page.locator("#attachments")).to_contain_text("note.txt")
     app.button("Theme: system").click()
     app.python(
         "await session.history.put('app', 'new-chat', {'system': 5})\n"
@@ -104,7 +104,7 @@ def test_drafts_and_the_theme_survive_a_reload_and_junk_does_not_stop_it(app):
     )
     app.reload()
     expect(app.composer).to_have_value("Why?\nTell me.")
-    expect(app.page.locator("#attachments")).to_have_text("note.txt")
+    expect(app.page.locator("#attachments")).to_contain_text("note.txt")
     expect(app.page.locator("html")).to_have_css("color-scheme", "light")
     app.new_chat()
     expect(app.composer).to_have_value("For a new chat")

@@ -96,7 +96,7 @@ def test_a_picture_and_a_pdf_reach_a_model_with_a_projector(two_models, serve, o
     expect(page.get_by_role("img", name="corner.png")).to_have_js_property("naturalWidth", 64)
 
     page.get_by_label("Attach files").set_input_files(document)
-    expect(page.locator("#attachments")).to_have_text("facts.pdf", timeout=SLOW_MS)
+    expect(page.locator("#attachments")).to_contain_text("facts.pdf", timeout=SLOW_MS)
     app.ask("")
     page.get_by_text("facts.pdf").click()
     expect(page.get_by_text("Llamas hum.")).to_be_visible()

@@ -1,31 +1,26 @@
 import asyncio
-import io
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from app.core import files
+from llamatab.documents import File, readers
 from llamatab.errors import FormatError
 from llamatab.formats.text import decode
+from tests.support.document_files import pdf
 
 
-def pdf(words="", password=None):
-    writer = PdfWriter()
-    page = writer.add_blank_page(200, 200)
-    font = {"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"}
-    font = DictionaryObject({NameObject(key): NameObject(value) for key, value in font.items()})
-    fonts = DictionaryObject({NameObject("/F"): font})
-    page[NameObject("/Resources")] = DictionaryObject({NameObject("/Font"): fonts})
-    content = DecodedStreamObject()
-    content.set_data(f"BT /F 12 Tf 20 100 Td ({words}) Tj ET".encode())
-    page.replace_contents(content)
-    if password:
-        writer.encrypt(password)
-    writer.write(file := io.BytesIO())
-    return file.getvalue()
+async def attachment(name, data, on_progress=None):
+    async def read():
+        return data
+
+    problems = []
+    reading = files.attachments([File(name, len(data), read)], problems.append, on_progress)
+    attached = [each async for each in reading]
+    if problems:
+        raise FormatError(*problems)
+    return attached[0]
 
 
 WESTERN = [
@@ -58,7 +53,7 @@ ODD = ["Ã©", "\x1b[31mred\x1b[0m é", "┌─┬─┐\n│a│b│", '<meta c
 )
 async def test_text_files_attach_however_they_were_saved(encoding, texts):
     for text in texts:
-        attached = await files.attachment("a.csv", text.replace("\n", "\r\n").encode(encoding))
+        attached = await attachment("a.csv", text.replace("\n", "\r\n").encode(encoding))
         assert (attached.kind, attached.data) == ("text", text)
 
 
@@ -75,16 +70,14 @@ def test_valid_utf_8_is_never_taken_for_another_encoding(text):
 
 
 async def test_reading_a_pdf_reports_its_pages_and_can_be_cancelled(monkeypatch):
-    monkeypatch.setattr(files, "_SECONDS_BETWEEN_REPORTS", 0)
-    writer, heard = PdfWriter(), []
-    for word in "abc":
-        writer.append(io.BytesIO(pdf(word)))
-    writer.write(file := io.BytesIO())
+    monkeypatch.setattr(readers, "_SECONDS_BETWEEN_REPORTS", 0)
+    heard = []
 
     def read():
-        return files.attachment("a", file.getvalue(), on_progress=lambda *at: heard.append(at))
+        return attachment("a", pdf("a", "b", "c"), lambda step: heard.append(str(step)))
 
-    assert ((await read()).data, heard) == ("a\n\nb\n\nc", [(0, 3), (1, 3), (2, 3)])
+    assert (await read()).to_part()["text"] == "File: a\n\na\n\nb\n\nc\n\n"
+    assert heard == ["a (0%)", "a (0%)", "a (33%)", "a (67%)"]
     reading = asyncio.ensure_future(read())
     await asyncio.sleep(0)
     reading.cancel()
@@ -93,30 +86,30 @@ async def test_reading_a_pdf_reports_its_pages_and_can_be_cancelled(monkeypatch)
 
 
 async def test_a_flac_file_is_a_sound():
-    attached = await files.attachment("a", b"fLaC\0\0\0\x22")
+    attached = await attachment("a", b"fLaC\0\0\0\x22")
     assert attached.to_part()["input_audio"]["format"] == "flac"
 
 
 async def test_a_pdf_attaches_as_its_text():
-    assert (await files.attachment("a.bin", pdf("Hello PDF"))).data == "Hello PDF"
+    assert (await attachment("a.bin", pdf("Hello PDF"))).data == "Hello PDF\f"
 
 
 async def test_images_and_sounds_are_told_by_their_content():
-    image = await files.attachment("a.jpg", b"\x89PNG\r\n")
+    image = await attachment("a.jpg", b"\x89PNG\r\n")
     assert image.to_part()["image_url"]["url"] == "data:image/png;base64,iVBORw0K"
     sound = b"RIFF\0\0\0\0WAVE"
-    assert (await files.attachment("a", sound)).to_part()["input_audio"]["format"] == "wav"
+    assert (await attachment("a", sound)).to_part()["input_audio"]["format"] == "wav"
 
 
 @pytest.mark.parametrize(
     ("make", "words"),
     [
         (lambda: b"", "empty"),
-        (lambda: b"PK\3\4\0\0\xff", "cannot be attached"),
+        (lambda: b"PK\3\4\0\0\xff", "unknown kind"),
         (lambda: "Привет, мир. Это файл.".encode("cp1251"), "save it as UTF-8"),
         (lambda: "你好，世界。這是一個測試檔案。".encode("big5"), "save it as UTF-8"),
-        (lambda: b"x" * 1_000_001, "1,000,000 characters"),
-        (lambda: bytes(25_000_001), "25.0 MB at most"),
+        (lambda: b"x" * 10_000_001, "10,000,000 characters"),
+        (lambda: b"GIF89a" + bytes(25_000_000), "25.0 MB at most"),
         (pdf, "OCR"),
         (lambda: pdf("x")[:90], "damaged"),
         (lambda: pdf("x", password="secret"), "encrypted"),
@@ -124,4 +117,4 @@ async def test_images_and_sounds_are_told_by_their_content():
 )
 async def test_files_that_cannot_be_attached_say_why(make, words):
     with pytest.raises(FormatError, match=words):
-        await files.attachment("file", make())
+        await attachment("file", make())

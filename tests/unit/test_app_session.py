@@ -11,7 +11,7 @@ import pytest
 import llamatab
 from app import features
 from app.chat import live
-from app.core import chats, files, models
+from app.core import chats, models
 from app.features.engines import server
 from app.ui import toasts
 from app.ui.actions import encode
@@ -198,7 +198,7 @@ async def test_everything_typed_outlives_a_reload(tab):
     await tab.click("links", "Python console")
     assert tab.find("panel", tag="textarea")[0]["text"].strip() == "1 + 1"
     assert tab.find("thread", tag="textarea")[0]["text"].strip() == "edited"
-    assert (tab.box, tab.text("attachments")) == ("unsent", "note.txt")
+    assert (tab.box, tab.text("attachments")) == ("unsent", "note.txt about 2 tokens")
 
     await tab.click("thread", "Cancel")
     await tab.click("toasts", "Undo")
@@ -210,7 +210,7 @@ async def test_a_draft_of_the_first_release_opens_and_is_gone_once_sent(tab):
     await tab.session.history.put("draft", "new", "from before")
     await tab.session.history.put("draft-files", "new", [file])
     tab = await tab.reload()
-    assert (tab.box, tab.text("attachments")) == ("from before", "note.txt")
+    assert (tab.box, tab.text("attachments")) == ("from before", "note.txt about 2 tokens")
     await tab.send()
     assert "Wool" in tab.device.requests[0].messages[0]["content"]
     assert not {"draft", "draft-files"} & (await tab.session.history.records()).keys()
@@ -220,7 +220,7 @@ async def test_the_drafts_sample_opens(tab):
     sample = Path(__file__).parents[1] / "formats" / "drafts-1.json"
     tab.device.values.update({k: json.dumps(v) for k, v in json.loads(sample.read_text()).items()})
     tab = await tab.reload()
-    assert (tab.box, tab.text("attachments")) == ("Do they spit?", "note.txt")
+    assert (tab.box, tab.text("attachments")) == ("Do they spit?", "note.txt about 2 tokens")
 
 
 async def test_each_tab_keeps_its_own_draft(tab):
@@ -329,7 +329,10 @@ async def test_the_choice_of_a_version_is_kept(tab):
     ("name", "data", "complaint"),
     [("a.png", PNG, "cannot take"), ("a.txt", b"word " * 1000, "takes 1,000 tokens")],
 )
-async def test_a_file_that_the_model_cannot_take_is_refused_before_send(tab, name, data, complaint):
+async def test_a_file_that_the_model_cannot_take_is_refused_before_send(
+    device, name, data, complaint
+):
+    tab = await device.open(installed=[])  # No feature searches a long file.
     assert tab.session.model is None
     await tab.attach(name, data)
     assert complaint in tab.text("toasts") and not tab.text("attachments")
@@ -353,17 +356,18 @@ async def test_reading_a_file_shows_its_progress_holds_send_and_can_be_stopped(t
         on_progress(3, 90)
         await asyncio.Event().wait()
 
-    monkeypatch.setattr(files, "attachment", slowly)
+    monkeypatch.setattr("llamatab.documents.readers.read", slowly)
     attaching = asyncio.ensure_future(tab.attach("a.pdf", b"%PDF-"))
     await tab.device.pause()
-    assert "Reading a.pdf: page 3 of 90" in tab.text("attachments")
+    assert "Reading a.pdf (3%)" in tab.text("attachments")
     tab.press_send("Too early")
     await tab.click("attachments", "Stop reading")
     await attaching
     assert (tab.text("attachments"), tab.messages, tab.box) == ("", [], "Too early")
 
 
-async def test_a_server_is_not_shown_a_file_before_send_and_edit_removes_it(tab):
+async def test_a_server_is_not_shown_a_file_before_send_and_edit_removes_it(device):
+    tab = await device.open(installed=[])  # No feature searches a long file.
     await use(tab, SERVER)
     await tab.attach("long.txt", b"word " * 1000)
     await tab.attach("short.txt", b"Wool")

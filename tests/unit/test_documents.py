@@ -43,10 +43,12 @@ async def test_each_kind_of_file_gives_the_passage_with_its_place(shelf, name):
     assert "pdf" in name or shelf.documents[name].text == markdown(FACTS)
 
 
-@pytest.mark.parametrize("above", ["", "Stock list\n\n", "Stock list,,\n,,\n", "sep=,\n"])
+@pytest.mark.parametrize(
+    "above", ["", "Stock list\n\n", "Stock list,,\n,,\n", "sep=,\n", "What,Where,\n"]
+)
 async def test_a_tables_passages_carry_its_header_row(shelf, above):
     rows = "".join(f"part{n},{n * 3},shelf {n}\n" for n in range(900))
-    await shelf.add("stock.CSV", f"{above}item,price,place\n{rows}")
+    await shelf.add("stock.CSV", f'{above}item,price,place\n"a, b, c, d",1,e\n{rows}')
     hit = (await shelf.search("price of part777"))[0]
     assert hit.heading == "item,price,place" and "\npart777,2331,shelf 777\n" in f"\n{hit.text}\n"
 

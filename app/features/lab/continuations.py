@@ -73,7 +73,8 @@ async def _write(session: Session, owner: str, ways: _Ways) -> None:
         | {"seed": seed + place, "trace": trace, "prefix_tokens": trace.tokens}
         for place, trace in enumerate(ways.traces)
     ]
-    prompt, draw = chat.prompt_for(message.id, model), Throttle(lambda: redraw(session, owner))
+    prompt = turns.prompt_of(session, chat, message.id, model)
+    draw = Throttle(lambda: redraw(session, owner))
 
     async def one(options: dict[str, Any]) -> None:
         stream = await model.create_chat_completion(prompt, stream=True, **options)

@@ -241,7 +241,7 @@ async def _score(session: Session, conversation: Conversation, message_id: str) 
         "literal_text": True,
     }
     async for _ in await model.create_chat_completion(
-        conversation.prompt_for(message_id, model), stream=True, **options
+        turns.prompt_of(session, conversation, message_id, model), stream=True, **options
     ):
         if len(trace.steps) / len(tokens) > view.progress + 0.05:
             view.progress = len(trace.steps) / len(tokens)

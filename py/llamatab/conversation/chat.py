@@ -21,6 +21,7 @@ from .window import Window, fit, from_start, last_window
 Content = str | Sequence[Json]
 Reply = AsyncGenerator[str, None]
 OnUpdate = Callable[[Message], object]
+Rewrite = Callable[[Message], Message]
 
 # Each save takes time from the engine's threads.
 _SECONDS_BETWEEN_SAVES = 1.5
@@ -49,7 +50,8 @@ class Conversation(Tree):
 
     `send`, `reply`, `regenerate`, `edit` and `resume` yield the reply's text as it comes. They
     pass other keywords to `create_chat_completion`, but for `on_update`, which is called with the
-    reply when it starts, whenever it grows (reasoning and tool calls too) and when it ends.
+    reply when it starts, whenever it grows (reasoning and tool calls too) and when it ends, and for
+    `rewrite`, which gives each message as the model is to read it. The stored chat stays as it is.
     """
 
     def __init__(
@@ -143,11 +145,13 @@ class Conversation(Tree):
         """The window that a reply to the selected branch would start from."""
         return (await self._fit(model, self.leaf, options))[1]
 
-    def prompt_for(self, reply_id: str, model: ChatModel) -> list[Json]:
+    def prompt_for(
+        self, reply_id: str, model: ChatModel, *, rewrite: Rewrite | None = None
+    ) -> list[Json]:
         """The messages that a reply was written after, without those that were trimmed then."""
         reply = self[reply_id]
         window = last_window([reply])
-        path = from_start(self._sendable(reply.parent), window.start if window else None)
+        path = from_start(self._sendable(reply.parent, rewrite), window.start if window else None)
         return self._build(model, path)
 
     def send(
@@ -197,7 +201,7 @@ class Conversation(Tree):
         return self[message_id]
 
     async def _fit(
-        self, model: ChatModel, last: str | None, options: Json
+        self, model: ChatModel, last: str | None, options: Json, rewrite: Rewrite | None = None
     ) -> tuple[list[Json], Window]:
         options = {"literal_text": True, **options}
         shaping = {key: options[key] for key in _PROMPT_OPTIONS if key in options}
@@ -207,17 +211,18 @@ class Conversation(Tree):
             return await model.count_tokens(messages, **shaping) if messages else 0
 
         max_tokens = limit if isinstance(limit, int) else None
-        path, build = self._sendable(last), partial(self._build, model)
+        path, build = self._sendable(last, rewrite), partial(self._build, model)
         return await fit(path, build, count, n_ctx=model.n_ctx, max_tokens=max_tokens)
 
-    def _sendable(self, last: str | None) -> list[Message]:
-        return [m for m in self.path_to(last) if m.status != "refused" or m.id == last]
+    def _sendable(self, last: str | None, rewrite: Rewrite | None) -> list[Message]:
+        path = [m for m in self.path_to(last) if m.status != "refused" or m.id == last]
+        return [rewrite(message) for message in path] if rewrite else path
 
     def _build(self, model: ChatModel, path: Sequence[Message]) -> list[Json]:
         return build_prompt(self.system, path, reader=model.name, unreadable=_unreadable(model))
 
     async def _prepare(
-        self, model: ChatModel, last: str | None, options: Json
+        self, model: ChatModel, last: str | None, options: Json, rewrite: Rewrite | None
     ) -> tuple[list[Json], Window]:
         if "stream" in options or options.get("n") not in (None, 1):
             raise OptionError(
@@ -231,7 +236,7 @@ class Conversation(Tree):
                     f"{model.name} cannot read {file.kind} files, such as {file.name or 'this one'}"
                     ". Remove it from the message, or use a model that can, with its projector."
                 )
-            fitted = await self._fit(model, last, options)
+            fitted = await self._fit(model, last, options, rewrite)
         except UnsupportedError:
             if any(file.kind != "text" for file in files):
                 self._set_question(last, "refused")
@@ -254,6 +259,7 @@ class Conversation(Tree):
         *,
         resume: bool = False,
         on_update: OnUpdate | None = None,
+        rewrite: Rewrite | None = None,
         **options: Any,
     ) -> Reply:
         notify = on_update or (lambda reply: None)
@@ -263,7 +269,7 @@ class Conversation(Tree):
         await self._save_quietly()
         saving: asyncio.Future[None] | None = None
         try:
-            messages, window = await self._prepare(model, last, options)
+            messages, window = await self._prepare(model, last, options, rewrite)
             reply = self[last] if resume and last else self.add("assistant", parent=last)
             calls = reply.tool_calls  # A resumed reply writes its calls anew.
             meta = {key: value for key, value in reply.meta.items() if key != "error"}

@@ -41,7 +41,8 @@ class Attachment:
             subtype = self.media_type.rpartition("/")[2]
             audio = {"data": self.data, "format": "mp3" if subtype == "mpeg" else subtype}
             return {"type": "input_audio", "input_audio": audio}
-        return {"type": "text", "text": f"File: {self.name}\n\n{self.data}\n\n"}
+        text = self.data.rstrip("\f").replace("\f", "\n\n")  # A form feed ends each page.
+        return {"type": "text", "text": f"File: {self.name}\n\n{text}\n\n"}
 
 
 @dataclass(frozen=True, kw_only=True)

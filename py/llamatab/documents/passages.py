@@ -107,11 +107,13 @@ def _under_headings(text: str) -> Iterator[tuple[Span, str]]:
 
 
 def _header_row(text: str) -> str:
-    """The first row with the most cells, as a title or empty rows may stand above it."""
-    rows = [row for row in text[:10_000].split("\n") if row.strip(",;\t| ")][:5]
-    cells = [len(re.findall(r"[^,;\t|]+", row)) for row in rows]
-    wide = (row for row, count in zip(rows, cells, strict=True) if count > max(cells) / 2)
-    return next(wide, "").strip()
+    """The first of the fullest rows, as a title or empty rows may stand above it."""
+    rows = [row for row in text[:10_000].split("\n") if row.strip(",;\t| ")][:8]
+    unquoted = [re.sub(r'"[^"]*"', "x", row) for row in rows]
+    separator = max(";\t|,", key=lambda mark: sum(mark in row for row in unquoted))
+    # A column of row labels often has no name.
+    filled = [sum(bool(cell.strip()) for cell in row.split(separator)[1:]) for row in unquoted]
+    return rows[filled.index(max(filled))].strip() if rows else ""
 
 
 def _size(text: str, start: int, end: int) -> int:

@@ -34,10 +34,6 @@ _TEXT_TYPES = {".md": MARKDOWN, ".markdown": MARKDOWN, ".mdx": MARKDOWN, ".txt":
 _TEXT_TYPES |= {"": MARKDOWN, ".rst": MARKDOWN, ".csv": TABLE, ".tsv": TABLE}
 
 
-class UnknownKind(FormatError):
-    """A file is of none of the `KINDS`."""
-
-
 async def read(name: str, data: bytes | str, *, on_progress: OnProgress | None = None) -> Document:
     """Raises a `FormatError` that names the file."""
     check_size(name, len(data))
@@ -51,7 +47,7 @@ async def read(name: str, data: bytes | str, *, on_progress: OnProgress | None =
     elif _EPUB in members:
         text, media_type = await _epub(name, data, pace), MARKDOWN
     elif b"\0" in data and not data.startswith((b"\xff\xfe", b"\xfe\xff")):  # No UTF-16 either.
-        raise UnknownKind(f"{name} is damaged, locked or of an unknown kind. Save it as {KINDS}.")
+        raise FormatError(f"{name} is damaged, locked or of an unknown kind. Save it as {KINDS}.")
     else:
         await here().require(plain.PACKAGE)
         text, media_type = await _from_text(name, plain.decode(data, name))
