@@ -18,6 +18,7 @@ from llamatab.site.cli import main
 from llamatab.site.config import SiteConfig, parse_size
 from llamatab.site.folder import RECORD
 from llamatab.site.models.sources import STARTER
+from tests.support.document_files import FACTS, docx, pdf
 from tests.support.models import tiny_model
 from toolchain.checkout import ROOT
 
@@ -185,3 +186,17 @@ def test_serve_builds_a_site_and_stops_on_an_interrupt():
 )
 def test_only_the_starter_has_a_default_system_prompt(chosen, first_model, expected):
     assert system_prompt(SiteConfig(system=chosen), [{"name": first_model}]) == expected
+
+
+def test_documents_and_starter_questions_are_published(publish, tmp_path, capsys):
+    (folder := tmp_path / "papers").mkdir()
+    (folder / "port.docx").write_bytes(docx(FACTS))
+    (folder / "scan.pdf").write_bytes(pdf())
+    (folder / ".env").write_text("SECRET=1")
+    (settings := tmp_path / "site.toml").write_text('documents = "papers"\nquestions = ["Why?"]')
+    config = publish("--config", settings, "--no-model", to=(site := tmp_path / "port"))
+    assert config["questions"] == ["Why?"] and "scan.pdf has no text" in capsys.readouterr().err
+    published = site / config["documents"]["path"]
+    assert published.read_bytes() == (FORMATS / "site-documents-1.json").read_bytes().strip()
+    assert publish("--documents", folder, "--no-model")["documents"] == config["documents"]
+    assert "is not a folder" in publish("--documents", tmp_path / "nowhere", "--no-model")

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 from llamatab.errors import OptionError
 from llamatab.formats.gguf import shards
 from llamatab.formats.sources import source_kind
-from llamatab.site import folder, release
+from llamatab.site import folder, publishing, release
 from llamatab.site.cache import cache_dir, cached, digest, files_under
 from llamatab.site.config import SiteConfig, checked_settings, read_text
 from llamatab.site.models import pack
@@ -101,6 +101,7 @@ def site_files(config: SiteConfig) -> Files:
     processors = [_processor(path) for path in config.processors]
     _refuse_twins("processors", processors)
     links = [_linked(source) for source in config.links]
+    documents = publishing.documents_file(config.documents) if config.documents else b""
     bundled, model_files, model_licenses = _bundle(config)
     _refuse_twins("models", bundled + links)
 
@@ -109,6 +110,10 @@ def site_files(config: SiteConfig) -> Files:
     files["index.html"] = release.content(files["index.html"]).replace(
         b">llamatab<", b">" + title + b"<"
     )
+    extras: dict[str, object] = {"questions": config.questions} if config.questions else {}
+    if documents:
+        files[publishing.DOCUMENTS] = documents
+        extras["documents"] = {"path": publishing.DOCUMENTS, "size": len(documents)}
     web_manifest = json.loads(release.content(files["manifest.webmanifest"]))
     files["manifest.webmanifest"] = _json(web_manifest | {"name": config.title})
     files[LICENSES] = release.content(files[LICENSES]) + model_licenses.encode()
@@ -120,8 +125,10 @@ def site_files(config: SiteConfig) -> Files:
             "settings": settings,
             "processors": processors,
             "models": bundled + links,
+            **extras,
         }
     )
+    files["box.html"] = publishing.consent_page(files, config.title, bundled + links)
     files |= {p: f for p, f in model_files.items() if p.endswith(f"/{pack.MANIFEST_NAME}")}
     headers = "".join(f"  {name}: {value}\n" for name, value in SITE_HEADERS.items())
     for_hosts = {"_headers": f"/*\n{headers}".encode(), ".nojekyll": b""}

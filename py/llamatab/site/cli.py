@@ -45,6 +45,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FILE.py",
         help="a logit processor for new chats; repeatable",
     )
+    add(
+        "--documents",
+        type=Path,
+        metavar="DIR",
+        help="publish this folder's text for chats to search",
+    )
     add("--title", help="the name of the page and of the installed app")
     add("--system", metavar="PROMPT", help="the system prompt of new chats")
     add("--max-file-size", metavar="SIZE", help="split models to fit a host's cap, like 25MiB")
@@ -70,6 +76,7 @@ def _config(flags: argparse.Namespace) -> SiteConfig:
     given = {
         "title": flags.title,
         "system": flags.system,
+        "documents": flags.documents,
         "projector": flags.projector,
         "models": () if flags.no_model else flags.models and tuple(flags.models),
         "links": flags.links and tuple(flags.links),

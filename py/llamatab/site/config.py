@@ -12,6 +12,7 @@ from llamatab.errors import OptionError
 from llamatab.formats.text import decode
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+_LISTS = ("models", "links", "processors", "questions")
 _MAX_TEXT_BYTES = 1_000_000
 
 
@@ -30,6 +31,10 @@ class SiteConfig:
     """Sources that visitors' browsers fetch from elsewhere."""
     processors: tuple[Path, ...] = ()
     max_file_size: int | None = None
+    documents: Path | None = None
+    """A folder whose files every chat searches."""
+    questions: tuple[str, ...] = ()
+    """An empty chat offers them."""
 
 
 def parse_size(text: str) -> int:
@@ -70,16 +75,18 @@ def _typed(path: Path, key: str, value: object) -> Any:
             return value
         case "projector", str(source):
             return near(source)
+        case "documents", str(folder):
+            return path.parent / Path(folder).expanduser()
         case "max_file_size", str() | int():
             return parse_size(str(value))
-        case "models" | "links" | "processors", list(items) if all(type(i) is str for i in items):
+        case _, list(items) if key in _LISTS and all(type(item) is str for item in items):
             if key == "processors":
                 return tuple(path.parent / Path(item).expanduser() for item in items)
             return tuple(map(near, items) if key == "models" else items)
     keys = [entry.name for entry in dataclasses.fields(SiteConfig)]
     if key not in keys:
         raise OptionError(f"{path} has the unknown key {key!r}. The keys are {', '.join(keys)}.")
-    lists = dict.fromkeys(["models", "links", "processors"], "a list of strings")
+    lists = dict.fromkeys(_LISTS, "a list of strings")
     expected = (lists | {"settings": "a table"}).get(key, "a string")
     raise OptionError(f"In {path}, {key} is {value!r}. It must be {expected}.")
 

@@ -40,6 +40,11 @@ def _part(path: str) -> str:
     return next((part for start, part in _PARTS.items() if path.startswith(start)), "core")
 
 
+def first_visit_size(files: Files) -> int:
+    """What a browser saves of these files for offline use."""
+    return sum(size(file) for path, file in files.items() if _part(path) in ("core", "main"))
+
+
 def bind(files: Files) -> Files:
     """`files` with the release named in each page, and listed in the service worker."""
     sums = {path: _sha256(file) for path, file in sorted(files.items())}
