@@ -52,6 +52,6 @@ def run(bench):
             return ours.harness.run(f"await speed({ours.name}, {shaped})", timeout=300)
 
         speed(True)  # This loads jsonschema, compiles the schema and reads the prompt.
-        shaped, free = bench.alternate(partial(speed, True), partial(speed, False))
+        shaped, free = bench.alternate(partial(speed, True), partial(speed, False), times=3)
         work = "Decode under a Pydantic schema, 1.7B Q4_0"
         yield Row(work, "tokens/s", shaped, "free decode", free, at_least=0.9, paired=True)

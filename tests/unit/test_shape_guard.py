@@ -117,6 +117,17 @@ async def test_a_begun_reply_is_finished_and_other_words_lead_up_to_the_shape():
         assert "".join(await pieces(Wishful("55555"), messages, regex="[0-9]{3}")) == rest
 
 
+@pytest.mark.parametrize(("parsed", "choice"), [("\nyes", "yes"), ("yes", " yes")])
+async def test_white_space_that_a_chat_parser_adds_or_drops_is_put_right(parsed, choice):
+    async def generate(request, hook):
+        for char in parsed:
+            yield Delta(content=char)
+        yield Finish(reason="stop")
+
+    (engine := Wishful("")).generate = generate
+    assert "".join(await pieces(engine, choices=[choice])) == choice
+
+
 async def test_a_cancelled_reply_keeps_its_text_and_does_not_claim_to_be_whole():
     model = Model(engine := Wishful(""))
 

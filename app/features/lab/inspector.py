@@ -32,6 +32,8 @@ def view(owner: str, message_id: str, trace: Trace, index: int) -> Html:
         _table(message_id, index, step, processed)
         if step.candidates
         else h.p("This token was given, not sampled.", class_="hint"),
+        bool(step.ruled_out)
+        and h.p("The reply's format ruled out the tokens that are struck through.", class_="hint"),
         widgets.button(
             "Compare continuations",
             call(continuations.write, owner, message_id, index, False),
@@ -79,11 +81,12 @@ def _table(message_id: str, index: int, step: Step, processed: bool) -> Child:
 def _row(
     candidate: Candidate, processed: bool, action: object, *, chosen: bool, ruled_out: bool
 ) -> Html:
+    text = marks.visible(candidate.text)
     return h.button(
         h.span("Branch from ", class_="sr-only"),
         h.span(
-            h.bdi(marks.visible(candidate.text)),
-            ruled_out and widgets.badge("ruled out", "warn"),
+            h.bdi(h.s(text) if ruled_out else text),
+            ruled_out and h.span(", ruled out", class_="sr-only"),
             chosen and widgets.icon("check"),
             class_="candidate-text",
         ),
@@ -93,7 +96,6 @@ def _row(
         class_="candidate",
         aria_current=chosen,
         disabled=ruled_out,
-        title="The reply's format does not allow this token here." if ruled_out else None,
         on_click=action,
     )
 

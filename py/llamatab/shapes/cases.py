@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import Any
 
-from .limits import Budget
+from .limits import ENDLESS, Budget
 from .schema import Node, applied_in_place
 from .validation import Validator
 
@@ -44,7 +44,8 @@ def gather(case: Case, keyword: str) -> list[Any]:
 
 def counts(case: Case, noun: str) -> tuple[int, int | None]:
     """The least and the most that `minNoun` and `maxNoun` allow."""
-    return max(gather(case, f"min{noun}"), default=0), min(gather(case, f"max{noun}"), default=None)
+    highest = [most for most in gather(case, f"max{noun}") if most < ENDLESS]
+    return max(gather(case, f"min{noun}"), default=0), min(highest, default=None)
 
 
 def kinds_of(case: Case) -> frozenset[str]:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from .automata import State
 from .chars import Chars, union
-from .limits import Budget
+from .limits import ENDLESS, Budget
 
 Symbol: TypeAlias = int | str | Chars
 """A rule's number, literal text, or one character of a set."""
@@ -19,8 +19,6 @@ Place: TypeAlias = frozenset[Option]
 """Each way to go on from some text. None begins with a rule, and an empty one may end there."""
 
 _BLOCK = 200
-_ENDLESS = 1_000_000
-"""No reply is this long, so a higher count needs no rules."""
 
 
 class Grammar:
@@ -102,14 +100,14 @@ class Builder:
         return self.rule(options, lambda: options)
 
     def repeat(self, item: Option, least: int, most: int | None) -> int:
-        if most is not None and most >= _ENDLESS:
+        if most is not None and most >= ENDLESS:
             most = None
 
         def options() -> Iterable[Option]:
             def fewer(count: int) -> int:
                 return self.repeat(item, max(least - count, 0), most and most - count)
 
-            if least >= _ENDLESS or (most is not None and most < least):
+            if least >= ENDLESS or (most is not None and most < least):
                 return
             if least >= _BLOCK:
                 yield self.either(item * _BLOCK), fewer(_BLOCK)

@@ -9,6 +9,8 @@ CHECK_STEPS = 200_000
 """Keywords applied to one reply."""
 STATES = 5_000
 """Of the automaton for one string or number."""
+ENDLESS = 1_000_000
+"""No reply is this long, so a higher count needs no rules."""
 PATTERN_LENGTH = 10_000
 DEPTH = 64
 """Of groups in a pattern or a grammar, and of `$ref` and `allOf` applied to one value."""

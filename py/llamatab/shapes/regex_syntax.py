@@ -50,6 +50,7 @@ REST: Term = (Loop(ANY, 0, math.inf),)
 _IN_A_LINE = ANY - Chars.of("\n")
 _LONGEST_LOOP = 2_000
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
+_SHORTHAND = re.compile(r"\\[dswp]", re.IGNORECASE)
 _PIECE = re.compile(
     r"\\[pP]\{\w+\}|\\u\{[0-9a-fA-F]{1,6}\}|\\k<\w+>|\\c[A-Za-z]|\\.|\(\?<(?=\w)|\[\^\](?!.*\])|.",
     re.DOTALL,
@@ -64,7 +65,8 @@ def in_python_syntax(source: str) -> str:
             "For a long list of words, use choices or enum."
         )
     pieces, in_class, depth = [], False, 0
-    for piece in _PIECE.findall(source):
+    found = ["", *_PIECE.findall(source), ""]
+    for before, piece, after in zip(found, found[1:], found[2:], strict=False):
         if piece in "[]":
             in_class = piece == "["
         elif not in_class:
@@ -81,6 +83,8 @@ def in_python_syntax(source: str) -> str:
             piece = f"(?P={piece[3:-1]})"
         elif piece.startswith(r"\c") and len(piece) == 3:
             piece = rf"\x{ord(piece[2]) % 32:02x}"
+        elif piece == "-" and (_SHORTHAND.match(before) or _SHORTHAND.match(after)):
+            piece = r"\-" if in_class else piece  # as in [\w-.]
         elif not in_class:
             piece = {"(?<": "(?P<", r"\z": r"\Z", "[^]": r"[\s\S]"}.get(piece, piece)
         pieces.append(piece)

@@ -123,11 +123,12 @@ class _Steered(_Asked):
         self._set(grammar=_written(self._grammar, self._engine))
 
     def tidy(self, delta: Delta, earlier: Sequence[Delta]) -> Delta:
-        """Under some templates, llama.cpp counts the prompt's last line break to the answer."""
-        if not delta.content.startswith("\n") or any(each.content for each in earlier):
+        """Some templates' parsers add or drop white space where the answer begins."""
+        if not (text := delta.content) or any(each.content for each in reversed(earlier)):
             return delta
-        is_the_models = self._answer.after("\n").root
-        return delta if is_the_models else replace(delta, content=delta.content.lstrip("\n"))
+        readings = (text, text.lstrip("\n"), f" {text}", f"\n{text}")
+        fitting = (each for each in readings if self._answer.after(each).root)
+        return replace(delta, content=next(fitting, text))
 
     def withholds(self, delta: Delta) -> bool:
         return bool(delta.content) and not self._at_once

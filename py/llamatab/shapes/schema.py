@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import warnings
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
+import attrs
 from jsonschema_specifications import REGISTRY
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import (
@@ -67,7 +69,9 @@ class Schema:
         self._budget = budget
         self._nodes: dict[Any, Node] = {}
         self._unread: list[tuple[Node, Mapping[str, Any], Any]] = []
-        self._draft = specification_with(str(document.get("$schema")), default=DRAFT202012)
+        draft: Any = specification_with(str(document.get("$schema")), default=DRAFT202012)
+        self._refs_stand_alone = draft not in (DRAFT202012, DRAFT201909)
+        self._draft = attrs.evolve(draft, id_of=partial(_id_of, draft))
         # This registry holds the drafts' own schemas, and has no way to fetch another.
         resource = self._draft.create_resource(document)
         try:
@@ -87,7 +91,7 @@ class Schema:
             return Node() if given else Node(never=keyword)
         if not isinstance(given, Mapping):
             raise OptionError(f"The schema's {keyword} holds {given!r:.60}, which is no schema.")
-        if keyword and not entered and isinstance(given.get("$id", given.get("id")), str):
+        if keyword and not entered:
             resolver = resolver.in_subresource(self._draft.create_resource(given))
         # What a $dynamicRef means depends on the way by which it was reached.
         scope = tuple(dict.fromkeys(reversed([uri for uri, _ in resolver.dynamic_scope()])))
@@ -97,7 +101,7 @@ class Schema:
         return self._nodes[key]
 
     def _read(self, node: Node, given: Mapping[str, Any], resolver: Any) -> None:
-        if "$ref" in given and self._draft not in (DRAFT202012, DRAFT201909):
+        if "$ref" in given and self._refs_stand_alone:
             given = {"$ref": given["$ref"]}  # the older drafts ignore its neighbours
         links = []
         for keyword, value in _modern(given).items():
@@ -177,6 +181,13 @@ class Schema:
                 f"Beside unevaluatedProperties, the pattern {slow!r:.80} could take too long to "
                 "check. Use additionalProperties, or a pattern without nested repeats."
             )
+
+
+def _id_of(draft: Any, part: Any) -> str | None:
+    """Schemas mix drafts, so a part may be a list of items, or have an id such as "#/a"."""
+    is_named = isinstance(part, Mapping) and isinstance(part.get("$id", part.get("id")), str)
+    name: str | None = draft.id_of(part) if is_named else None
+    return None if not name or name.startswith("#") else name
 
 
 def applied_in_place(node: Node) -> Iterator[Node]:
