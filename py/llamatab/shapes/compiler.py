@@ -89,8 +89,8 @@ class _Compiler:
             bounds = self._short(gather(case, keyword), keyword)
             limits += [numbers.Compared(bound, signs) for bound in bounds]
         steps = [numbers.Multiple.of(step) for step in gather(case, "multipleOf")]
-        if not all(step.is_exact_in_binary for step in steps):
-            self.checked.add("multipleOf")
+        if any(step.decimals or "fraction" in kinds for step in steps):
+            self.checked.add("multipleOf")  # The validator divides floats, which are rounded.
         if "fraction" not in kinds:
             syntax = numbers.INTEGER
         elif "integer" not in kinds:

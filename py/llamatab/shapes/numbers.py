@@ -118,11 +118,6 @@ class Multiple:
         whole, _, decimals = f"{Decimal(repr(step)):f}".partition(".")
         return cls(int(whole + decimals.rstrip("0")), len(decimals.rstrip("0")))
 
-    @property
-    def is_exact_in_binary(self) -> bool:
-        """If not, the validator's division finds some true multiples not to be."""
-        return not self.units % 5**self.decimals
-
     def sets(self, state: Any) -> Iterable[Chars]:
         return _SYMBOLS
 
