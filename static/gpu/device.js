@@ -1,7 +1,6 @@
 // Runs in llama.cpp's worker, and takes over the WebGPU device that the engine asks for.
 
 import { spareCalls } from "./thrift.js";
-import { tileProduct } from "./tile-product.js";
 import { vectorProduct } from "./vector-product.js";
 
 /** @param {import("../engine/hooks.js").Engine} engine */
@@ -34,13 +33,7 @@ function useOurShaders(device) {
 
 /** @param {string} label @param {string} code llama.cpp's own */
 function fasterShader(label, code) {
-  const [, tile] = /^mul_mat_reg_tile_(q[46]_K)_f32$/.exec(label) ?? [];
-  if (tile) return tileProduct(tile);
-
   const [, vector] = /^mul_mat_vec_(q[46]_K)_f32_sg_reduce$/.exec(label) ?? [];
   const oneColumnOfQ8 = code.includes("array<q8_1>") && code.includes("array<array<f32, 4>, 1>");
-  if (vector && oneColumnOfQ8) return vectorProduct(vector);
-
-  // This one looks at 32 values of the mask with 1,024 threads, whose results one then adds up.
-  return label === "flash_attn_vec_blk_kvt32_wg1024" ? code.replaceAll("1024", "32") : code;
+  return vector && oneColumnOfQ8 ? vectorProduct(vector) : code;
 }

@@ -19,9 +19,4 @@ export const productOperands = (weights, input) => `
     let wide = shape.count2 * shape.repeat2;
     return shape.weights_at + matrix / wide / shape.repeat3 * shape.stride3
       + matrix % wide / shape.repeat2 * shape.stride2;
-  }
-  fn input_of(matrix: u32) -> u32 {
-    let wide = shape.count2 * shape.repeat2;
-    return shape.input_at + matrix / wide * shape.input_stride3
-      + matrix % wide * shape.input_stride2;
   }`;

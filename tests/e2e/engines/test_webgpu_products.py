@@ -67,9 +67,3 @@ def test_a_product_with_one_token(swiftshader, name):
     packed = np.dstack([steps.view(np.int8), np.zeros_like(steps).view(np.int8), quants])
     inputs = (quants * steps.astype(np.float64)).reshape(2, 2, 1, -1)
     multiply(swiftshader, "vector", name, 17, packed.tobytes(), inputs)
-
-
-@pytest.mark.parametrize("name", ["q4_K", "q6_K"])
-def test_a_product_with_a_batch(swiftshader, name):
-    inputs = np.random.default_rng(1).standard_normal((2, 2, 67, 512), np.float32)
-    multiply(swiftshader, "tile", name, 2, inputs.tobytes(), inputs)
