@@ -51,6 +51,7 @@ class App:
     async def open(self, route: str, installed: Iterable[feature.Feature]) -> None:
         """Draw the page for the first time."""
         session = self.session
+        session.in_box = route == shell.BOX_ROUTE
         feature.features(session).extend(installed)
         for action in _SHELL_ACTIONS:
             actions.register(action)
@@ -68,7 +69,13 @@ class App:
 
     def start_the_rest(self) -> None:
         offline.save(self.session)
-        self.session.page.spawn(models.start(self.session))
+        self.session.page.spawn(self._start_models())
+
+    async def _start_models(self) -> None:
+        await models.start(session := self.session)
+        # A box's visitor has just agreed to the download.
+        if session.in_box and (chosen := models.choice(session)) and not chosen.leaves_device:
+            await models.for_chat(session)
 
     def receive(self, encoded: str, files: Iterable[Any] = ()) -> None:
         """Take one event from the page. Actions begin in the order of their events."""
@@ -112,17 +119,7 @@ def _restarted(session: Session) -> None:
     session.notify("restarted", Notice(text))
 
 
-async def _enter_box(session: Session) -> None:
-    """The page is a chat box on another site, and its visitor has agreed to the download."""
-    session.in_box = True
-    session.notify("offline", None)
-    await models.refresh_choices(session)
-    if (chosen := models.choice(session)) and not chosen.leaves_device:
-        await models.for_chat(session)
-
-
 _PAGE_EVENTS: dict[str, Any] = {
-    "box": _enter_box,
     "escape": shell.escape,
     "left_in_order": models.rule_out_crash,
     "offline": offline.take,

@@ -21,6 +21,7 @@ def view(session: Session) -> Html:
             )
             for key, shown in session.notices.items()
             if key != "model" or session.screen == "chat"
+            if shown.button or not session.in_box  # Its visitor can do nothing about the others.
         ],
     )
 

@@ -16,7 +16,7 @@ class _Report(dict[str, Any]):
 def take(session: Session, report: dict[str, Any]) -> None:
     """A dismissed notice returns only if its news changes."""
     previous = session.state(_Report)
-    if report["notices"] not in ([], previous.get("notices")) and not session.in_box:
+    if report["notices"] and report["notices"] != previous.get("notices"):
         session.notify("offline", Notice("\n".join(report["notices"])))
     if report["update"] and not previous.get("update"):
         session.notify("update", Notice("A new version is ready.", "info", ("Update", _update)))

@@ -8,6 +8,7 @@ from ..ui.html import Html, h, join
 from ..ui.widgets import icon, icon_button
 from . import attachments, composer, guidance, notices, offline, opening, sidebar, thread
 
+BOX_ROUTE = "#/box"
 THEME_RECORD = ("app", "theme")
 _NEXT_THEME = {"system": "light", "light": "dark", "dark": "system"}
 
@@ -17,6 +18,7 @@ def draw(session: Session) -> None:
     blank = session.screen == "chat" and session.conversation is session.blank
     attributes = {
         "data-screen": session.screen,
+        "data-box": session.in_box or None,
         "data-panel": session.panel,
         "data-drawer": session.drawer or None,
         "data-covered": any(each.covers_thread(session) for each in features(session)) or None,
@@ -42,6 +44,8 @@ def draw(session: Session) -> None:
 
 
 def _route(session: Session) -> str:
+    if session.in_box:
+        return BOX_ROUTE  # It never changes, as the Back button belongs to the page around it.
     if session.screen != "chat":
         return "/".join(filter(None, ["#", session.screen, session.detail]))
     return "" if session.conversation is session.blank else f"#/chat/{session.conversation.id}"

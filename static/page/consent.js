@@ -2,18 +2,21 @@
 
 const key = `llamatab${encodeURIComponent(new URL("./", location.href).pathname)}:box-agreed`;
 const terms = document.getElementById("terms")?.textContent ?? "";
-const start = () => location.replace("./?box");
+const start = () => location.replace("./#/box");
 
 try {
   if (localStorage.getItem(key) === terms) start();
 } catch {
-  // A frame that may store nothing asks each time.
+  document
+    .getElementById("keeping")
+    ?.replaceChildren("This browser stores nothing for the box, so that happens on each visit.");
 }
 
 document.getElementById("agree")?.addEventListener("click", () => {
   try {
     localStorage.setItem(key, terms);
-  } finally {
-    start();
+  } catch {
+    // The question comes again on the next visit.
   }
+  start();
 });

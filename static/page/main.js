@@ -21,15 +21,10 @@ function showFailure(reason) {
 let offlineState;
 const reportOffline = () => python.send({ type: "offline", report: offlineState });
 
-function reportBox() {
-  if (document.documentElement.hasAttribute("data-box")) python.send({ type: "box" });
-}
-
 const python = new Python({
   commands: perform,
   failure: showFailure,
   restart() {
-    reportBox();
     python.send({ type: "restarted" });
     reportOffline();
   },
@@ -46,12 +41,7 @@ defineCommand("unsaved", guardDeparture);
 defineCommand("save_offline", offline.save);
 defineCommand("apply_update", offline.applyUpdate);
 
-if (new URLSearchParams(location.search).has("box")) {
-  document.documentElement.toggleAttribute("data-box");
-  defineCommand("route", () => {}); // The Back button belongs to the page around the box.
-}
 python.start();
-reportBox();
 if (watchDeparture()) python.send({ type: "left_in_order" });
 forwardEvents(python);
 // Until now the page might have reloaded to gain isolation, and lost what was typed.

@@ -89,6 +89,8 @@ def test_the_box_answers_with_its_source_on_a_page_of_another_origin(open_browse
     box.get_by_text("port.md, Ferry").click()
     expect(box.locator("article[data-role=assistant]")).to_contain_text("14")
     expect(box.get_by_role("button", name="Settings")).to_have_count(0)
+    expect(box.locator("#sidebar")).to_be_hidden()
+    expect(box.locator("#notices")).to_be_hidden()
     box.get_by_role("button", name="Open in the document").click()
     expect(box.locator("mark")).to_contain_text(FACTS["Ferry"])
     assert page.evaluate("history.length") <= 2

@@ -199,10 +199,11 @@ async def test_a_replys_stored_passages_open_and_an_import_may_hold_anything_the
 
 
 async def test_the_box_offers_starter_questions_and_no_lab_or_settings(device):
-    tab = await device.open(site={"questions": ["Where is <the> ferry?"]})
-    tab.app.receive('{"type": "box"}')
+    tab = await device.open("#/box", site={"questions": ["Where is <the> ferry?"]})
     await device.settle()
+    assert [source for source, _ in device.loads] == ["small"]
     await tab.click("welcome", "Where is <the> ferry?")
     await device.settle()
     assert prompt(tab) == "Where is <the> ferry?"
     assert [each["aria-label"] for each in tab.find("topbar", tag="button")] == ["Menu", "New chat"]
+    assert tab.route == "#/box"

@@ -26,7 +26,7 @@ def view(message: Message) -> Child:
 
 def _explanation(found: Findings) -> str:
     if not found.passages:
-        return "Nothing in the documents matched, so this reply does not come from them."
+        return "Nothing in the documents matched the search, so the model got no passages."
     if found.overview:
         return "The model read only these excerpts, taken at even steps from start to end."
     given = f"The model was given {'these passages' if found.passages[1:] else 'this passage'}."
@@ -40,7 +40,11 @@ def _explanation(found: Findings) -> str:
 def _passage(message_id: str, number: int, passage: Passage) -> Html:
     return h.details(
         h.summary(h.bdi(place_of(passage)), class_="truncate"),
-        h.div(passage.text, class_="verbatim", dir="auto"),
+        h.div(
+            viewer.flowing(passage.text) if passage.page else passage.text,
+            class_="verbatim",
+            dir="auto",
+        ),
         button("Open in the document", call(_open, message_id, number), kind="quiet"),
         class_="fold",
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 from llamatab.documents.passages import PAGE_END
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from ...core.session import Session
 
 _STRETCH = 10_000
+_WRAPPED = re.compile(r"(?<=[^\n]{60})(?<![.:!?])\n(?=\S)")
 
 
 class _Shown:
@@ -62,7 +64,7 @@ def view(session: Session) -> Html:
         h.div(
             document.pages and _page_mark(document, first),
             _text(document, first, start),
-            end > start and h.mark(document.text[start:end], id="cited"),
+            end > start and h.mark(_text(document, start, end), id="cited"),
             _text(document, end, last),
             class_="verbatim",
             dir="auto",
@@ -72,12 +74,17 @@ def view(session: Session) -> Html:
     )
 
 
+def flowing(text: str) -> str:
+    """A page's text without the breaks at the ends of its full lines, for a narrower column."""
+    return _WRAPPED.sub(" ", text)
+
+
 def _text(document: Document, start: int, end: int) -> Child:
     parts: list[Child] = []
     for number, page in enumerate(document.text[start:end].split(PAGE_END)):
         if number and document.pages and start < len(document.text):
             parts.append(_page_mark(document, start))
-        parts.append(page)
+        parts.append(flowing(page) if document.pages else page)
         start += len(page) + 1
     return parts
 

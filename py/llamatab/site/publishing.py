@@ -45,7 +45,7 @@ def consent_page(site: release.Files, title: str, models: list[dict[str, Any]]) 
     size = format_size(release.first_visit_size(site) + (first.get("size") or 0))
     private = "The model runs in your browser, so what you write stays on this device."
     if first.get("size"):
-        terms = f"{private} Starting downloads about {size}, which this browser then keeps."
+        terms = f"{private} Starting downloads about {size}."
     elif first and not source_kind(first["source"]).local:
         terms = (
             f"What you write goes to the server {first['name']}. Starting downloads about {size}."
