@@ -53,6 +53,12 @@ async def test_a_tables_passages_carry_its_header_row(shelf, above):
     assert hit.heading == "item,price,place" and "\npart777,2331,shelf 777\n" in f"\n{hit.text}\n"
 
 
+async def test_a_web_page_may_leave_out_its_end_tags():
+    page = "<table><tr><th>a<th>b<tr><td>1<td>2</table>" + "<p>Hello" * 1500
+    text = (await documents.read("a.html", page)).text
+    assert text == "| a | b |\n| --- | --- |\n| 1 | 2 |" + "\n\nHello" * 1500
+
+
 def test_headings_nest_and_comments_in_code_are_no_headings():
     text = "# A\n## B\nb\n```\n# no\n```\nC\n-----\nc\n# D\nd"
     found = [(p.heading, p.text) for p in split(Document("a", text, "text/markdown"))]

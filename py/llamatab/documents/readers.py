@@ -118,20 +118,22 @@ def _opened(name: str, data: bytes) -> ZipFile:
 async def _from_text(name: str, text: str) -> tuple[str, str]:
     suffix = posixpath.splitext(name)[1].lower()
     if suffix in (".html", ".htm", ".xhtml") or (not suffix and _HTML.match(text)):
-        await here().require("markdownify")
+        await here().require("markdownify", "html5lib")
         with _reading(name, "web page"):
+            # HTML may leave out end tags, which only a browser's rules supply. XHTML may not.
+            words = _markdown(text, "html.parser" if suffix == ".xhtml" else "html5lib")
             # A page without words is a program, and then its source is what there is to read.
-            return (words, MARKDOWN) if (words := _markdown(text)) else (text, "text/plain")
+            return (words, MARKDOWN) if words else (text, "text/plain")
     return text, _TEXT_TYPES.get(suffix, "text/plain")
 
 
-def _markdown(html: str) -> str:
+def _markdown(html: str, parser: str = "html.parser") -> str:
     from bs4 import BeautifulSoup
     from bs4.element import PreformattedString
     from markdownify import MarkdownConverter
 
     with warnings.catch_warnings(action="ignore"):  # It remarks on XHTML.
-        page = BeautifulSoup(html, "html.parser")
+        page = BeautifulSoup(html, parser)
     for unseen in page(["title", "script", "style", "svg", "nav", "noscript", "template"]):
         unseen.decompose()
     for remark in [each for each in page.descendants if isinstance(each, PreformattedString)]:
