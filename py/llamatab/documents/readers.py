@@ -26,6 +26,8 @@ _SECONDS_BETWEEN_REPORTS = 0.1
 OnProgress = Callable[[int, int], object]
 """Hears how many pages or chapters have been read, and of how many."""
 
+# Always both: Beautiful Soup looks for html5lib only as it is first imported.
+_FOR_HTML = ("markdownify", "html5lib")
 _DOCX, _EPUB = "word/document.xml", "META-INF/container.xml"
 # These mark a ZIP that is one program's document, such as a spreadsheet, and no folder of files.
 _PACKAGED = {_DOCX, _EPUB, "[Content_Types].xml", "mimetype"}
@@ -118,7 +120,7 @@ def _opened(name: str, data: bytes) -> ZipFile:
 async def _from_text(name: str, text: str) -> tuple[str, str]:
     suffix = posixpath.splitext(name)[1].lower()
     if suffix in (".html", ".htm", ".xhtml") or (not suffix and _HTML.match(text)):
-        await here().require("markdownify", "html5lib")
+        await here().require(*_FOR_HTML)
         with _reading(name, "web page"):
             # HTML may leave out end tags, which only a browser's rules supply. XHTML may not.
             words = _markdown(text, "html.parser" if suffix == ".xhtml" else "html5lib")
@@ -149,7 +151,7 @@ def _markdown(html: str, parser: str = "html.parser") -> str:
 
 
 async def _docx(name: str, data: bytes) -> str:
-    await here().require("mammoth", "markdownify")
+    await here().require("mammoth", *_FOR_HTML)
     import mammoth
 
     with _reading(name, "Word document"), _opened(name, data):
@@ -160,7 +162,7 @@ async def _docx(name: str, data: bytes) -> str:
 
 
 async def _epub(name: str, data: bytes, pace: _Pace) -> str:
-    await here().require("markdownify", plain.PACKAGE)
+    await here().require(*_FOR_HTML, plain.PACKAGE)
     from xml.etree.ElementTree import fromstring
 
     chapters: list[str] = []
