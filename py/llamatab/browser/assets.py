@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +27,25 @@ _json_texts: dict[str, str] = {}
 def _site_url() -> str:
     if chosen := os.environ.get("LLAMATAB_SITE"):
         return str(js.URL.new(chosen.removesuffix("/") + "/", js.location.href).href)
-    # micropip notes where it found a wheel, and ours lies in <site>/runtime/python/.
-    for note in Path(__file__).parents[2].glob("llamatab-*.dist-info/PYODIDE_URL"):
-        wheel = js.URL.new(note.read_text().strip(), js.location.href)
-        return str(js.URL.new("../../", wheel).href)
+    # Our wheel lies in <site>/runtime/python/.
+    for address in _wheel_addresses():
+        if address.partition("?")[0].endswith(".whl"):
+            return str(js.URL.new("../../", js.URL.new(address, js.location.href)).href)
     raise UnsupportedError(
         "llamatab cannot find its engine. Install the wheel from a built site with micropip, "
         'or set os.environ["LLAMATAB_SITE"] to the address of one.'
     )
+
+
+def _wheel_addresses() -> Iterator[str]:
+    """Where this library may have been installed from."""
+    for note in Path(__file__).parents[2].glob("llamatab-*.dist-info/PYODIDE_URL"):
+        yield note.read_text().strip()
+    # Only micropip leaves that note. On a second visit, PyScript has Pyodide load the wheel,
+    # by its address or from a lock file that it kept.
+    yield getattr(pyodide_js.loadedPackages, "llamatab", "")
+    if locked := getattr(pyodide_js.lockfile.packages, "llamatab", None):
+        yield locked.file_name
 
 
 def url(path: str) -> str:
@@ -97,16 +108,26 @@ async def require(*names: str) -> None:
     lock = await _read_json(_LOCK)
     # Pyodide cannot load one package twice at once.
     async with _loading:
+        # The page's other packages were built for its own NumPy. Ours is for a page without one.
+        absent = "numpy" in names and not importlib.util.find_spec("numpy")
+        if absent and hasattr(pyodide_js.lockfile.packages, "numpy"):
+            await _load(["numpy"])
         if not (missing := _missing(names, lock)):
             return
-        failures: list[str] = []
-        await pyodide_js.loadPackage(
-            to_js(list(missing)), messageCallback=lambda _: None, errorCallback=failures.append
-        )
-        importlib.invalidate_caches()
+        failures = await _load(list(missing))
         for address, package in missing.items():
             if not _installed(package):
                 raise _unreachable(address, " ".join(failures))
+
+
+async def _load(packages: list[str]) -> list[str]:
+    """Has Pyodide load these names or addresses, and returns its complaints."""
+    failures: list[str] = []
+    await pyodide_js.loadPackage(
+        to_js(packages), messageCallback=lambda _: None, errorCallback=failures.append
+    )
+    importlib.invalidate_caches()
+    return failures
 
 
 def require_now(*names: str) -> None:
