@@ -21,8 +21,10 @@ _TOOLS = [_STOCK_LOCK, bytecode.COMPILER, Path(bytecode.__file__)]
 _BUNDLED = ("browser", "browser-only")
 # Test suites, type stubs and what only a C or Fortran compiler would read.
 _UNUSED = re.compile(r"/(tests|f2py|_pyinstaller|include|_examples)/|\.(pyi|pxd|a)$")
-# Another release of Pyodide cannot read our bytecode, and has no package of its own for this.
-_AS_SOURCE = "docstring_parser-"
+_AS_SOURCE = (
+    "anyio-",  # It imports lazily by reading its own source, and cannot load whole in Pyodide.
+    "docstring_parser-",  # Another release of Pyodide has none, and cannot read our bytecode.
+)
 
 
 def _platform() -> dict[str, str]:
@@ -81,7 +83,7 @@ def wheels(name: str, requirements: list[str]) -> list[Path]:
             bundled = {path: compiled[path] for path in names & compiled.keys()}
             write_zip(out / wheel, files if wheel.startswith(_AS_SOURCE) else bundled)
 
-    inputs: list[Path | str] = [*_TOOLS, _UNUSED.pattern, _AS_SOURCE, *requirements]
+    inputs: list[Path | str] = [*_TOOLS, _UNUSED.pattern, *_AS_SOURCE, *requirements]
     return sorted(step(name, inputs, build, "Compiling wheels").iterdir())
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from .engines.llamacpp.kv_cache import drop_kv_cache
     from .formats.sources import source_kind
     from .model import Model, load
+    from .openai_bridge import openai_client
     from .progress import Progress
     from .store import inspect
     from .stream import Stream
@@ -55,6 +56,7 @@ __all__ = [
     "history",
     "inspect",
     "load",
+    "openai_client",
     "options",
     "processors",
     "shapes",
@@ -76,6 +78,7 @@ _DEFINED_IN = {
     "gpu_adapter": "engines.device:adapter",
     "inspect": "store:inspect",
     "load": "model:load",
+    "openai_client": "openai_bridge:openai_client",
     "source_kind": "formats.sources:source_kind",
 }
 

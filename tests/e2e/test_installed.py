@@ -8,6 +8,7 @@ import venv
 import zipfile
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.support.browser import MODEL, shared_model
 from tests.support.models import model_path, tokenizer_path
@@ -33,6 +34,11 @@ reply = await session.model.create_completion({PROMPT!r}, max_tokens=16, tempera
 reply["choices"][0]["text"]
 ''')))
 """
+SCRIPT = f"""import llamatab
+async with await llamatab.load({MODEL!r}) as own:
+    reply = await own.create_completion({PROMPT!r}, max_tokens=16, temperature=0)
+print(ascii(reply["choices"][0]["text"]))
+"""
 
 
 def run(*command, cwd, **environment):
@@ -55,13 +61,17 @@ def wheel(tmp_path_factory):
     return next(dist.glob("*.whl"))
 
 
+def install(requirement, home):
+    venv.create(home / "venv", symlinks=os.name != "nt")
+    pip = [sys.executable, "-m", "pip", "--python", home / SCRIPTS / "python"]
+    run(*pip, "install", "--no-compile", requirement, cwd=home)
+
+
 @pytest.fixture(scope="module")
 def publisher(wheel, tmp_path_factory):
     """A folder outside the checkout, with the wheel installed and a site built into public/."""
     home = tmp_path_factory.mktemp("publisher")
-    venv.create(home / "venv", symlinks=os.name != "nt")
-    pip = [sys.executable, "-m", "pip", "--python", home / SCRIPTS / "python"]
-    run(*pip, "install", "--no-compile", f"{wheel}[testing]", cwd=home)
+    install(f"{wheel}[testing]", home)
 
     paris = json.loads(tokenizer_path().read_bytes())["model"]["vocab"]["ĠParis"]
     (home / "no_paris.py").write_text(NO_PARIS.format(paris=paris))
@@ -100,3 +110,29 @@ def test_the_published_site_chats_as_configured_with_the_same_model(publisher, h
     assert "France" in steered
     assert " Paris" not in steered
     assert output == repr(harness.call(original_output, prompt=PROMPT))
+
+
+def check_that_the_command_and_the_console_agree(home, app):
+    (home / "script.py").write_text(SCRIPT)
+    command = [home / SCRIPTS / "llamatab", "run", "script.py", "--model", model_path()]
+    printed = run(*command, cwd=home, LLAMATAB_CACHE=str(home / "cache"))
+    assert "Paris" in printed
+    console = app.open_panel("console")
+    console.get_by_role("textbox", name="Python code").fill(SCRIPT)
+    console.get_by_role("button", name="Run", exact=True).click()
+    expect(console.locator(".console-entry pre").last).to_have_text(printed, timeout=60_000)
+
+
+def test_a_script_gives_the_consoles_text_when_installed_from_a_wheel(publisher, app):
+    check_that_the_command_and_the_console_agree(publisher, app)
+
+
+@pytest.mark.large
+def test_a_script_gives_the_consoles_text_when_installed_from_git(tmp_path, app):
+    """This builds the last commit from nothing."""
+    install(f"git+{ROOT.as_uri()}", tmp_path)
+    check_that_the_command_and_the_console_agree(tmp_path, app)
+
+
+def test_pytest_finds_the_installed_plugin(publisher):
+    assert "--llamatab-model" in run(publisher / SCRIPTS / "pytest", "--help", cwd=publisher)

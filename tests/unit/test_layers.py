@@ -21,5 +21,5 @@ def test_every_module_outside_the_browser_package_imports_on_cpython():
 
 @pytest.mark.parametrize("source", ["model.gguf", "hf:owner/repo", "mlc:Some-Model-MLC"])
 async def test_a_model_that_runs_in_a_tab_is_refused_with_the_remedy(source):
-    with pytest.raises(llamatab.UnsupportedError, match=r"needs a browser.*server:"):
+    with pytest.raises(llamatab.UnsupportedError, match=r"needs a browser.*llamatab run.*server:"):
         await llamatab.load(source)

@@ -18,7 +18,7 @@ from ..errors import LlamatabError, StorageError
 from ..formats.script import Header, read_header
 from . import assets
 
-_BUNDLED = frozenset({"numpy", "micropip", "pydantic"})
+_BUNDLED = frozenset({"numpy", "micropip", "openai", "pydantic"})
 # Cache keys have to be web addresses. This one is never fetched; its end is the wheel's file name.
 _KEY = "kept-wheels/v1/"
 _SLEEP_SLICE_SECONDS = 0.005

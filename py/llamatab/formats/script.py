@@ -6,12 +6,15 @@ from typing import NamedTuple
 from ..errors import FormatError
 
 _BLOCK = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$", re.MULTILINE)
+# A script may name llamatab for the sake of other runners. Wherever we run it, that is present.
+_OURSELVES = re.compile(r"\s*llamatab(?![\w.-])", re.IGNORECASE)
 
 
 class Header(NamedTuple):
     dependencies: tuple[str, ...] = ()
     index_urls: tuple[str, ...] = ()
     """From `[tool.llamatab]`. Without any, micropip asks PyPI."""
+    requires_python: str = ""
 
 
 def read_header(source: str) -> Header:
@@ -35,8 +38,11 @@ def read_header(source: str) -> Header:
             pass
         case _:
             index_urls = []
+    listed = _strings(table.get("dependencies", []), "dependencies")
     return Header(
-        _strings(table.get("dependencies", []), "dependencies"), _strings(index_urls, "index-urls")
+        tuple(each for each in listed if not _OURSELVES.match(each)),
+        _strings(index_urls, "index-urls"),
+        str(table.get("requires-python", "")),
     )
 
 

@@ -22,8 +22,8 @@ def origin() -> None:
 
 def require_browser(what: str) -> NoReturn:
     raise UnsupportedError(
-        f"{what} needs a browser. Run this code under Pyodide, or serve the model with "
-        'llama-server and load "server:http://127.0.0.1:8080".'
+        f"{what} needs a browser. Run this code with `llamatab run script.py`, or serve the model "
+        'with llama-server and load "server:http://127.0.0.1:8080".'
     )
 
 

@@ -14,6 +14,7 @@ from llamatab.site import release
 from llamatab.site.builder import build_site
 from llamatab.site.cache import cache_dir
 from llamatab.site.config import SiteConfig, parse_size, read_config
+from llamatab.site.headless import script
 from llamatab.site.server import SiteServer
 
 
@@ -67,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     serve.add_argument("--open", action="store_true", help="open the page in a browser")
     site = commands.add_parser("site", parents=[shared], help="write a site for any static host")
     site.add_argument("--out", type=Path, required=True, metavar="DIR")
+    commands.add_parser("run", help="run a script in a headless tab")  # it has its own parser
     return parser
 
 
@@ -119,8 +121,11 @@ def _serve(config: SiteConfig, flags: argparse.Namespace) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    flags = _parser().parse_args(arguments)
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
+        if arguments and arguments[0] == "run":
+            return script.main(arguments[1:])
+        flags = _parser().parse_args(arguments)
         if flags.command == "site":
             _write(_config(flags), flags.out)
         else:

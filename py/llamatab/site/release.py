@@ -20,6 +20,7 @@ _PARTS = {
     "runtime/vendor/web-llm.js": "extra",
     "runtime/python/llamatab-": "extra",
     "runtime/pyodide/pyodide.js": "extra",
+    "runtime/pyodide/openai-": "extra",
     "examples/": "extra",
 }
 

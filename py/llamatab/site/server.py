@@ -69,7 +69,7 @@ class SiteServer(ThreadingHTTPServer):
         self.extra_headers = dict(SITE_HEADERS)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            super().__init__((host, port), _Handler)
+            super().__init__((host, port), SiteHandler)
         except (OSError, OverflowError) as error:
             if getattr(error, "errno", None) == errno.EADDRINUSE:
                 raise LlamatabError(
@@ -92,7 +92,7 @@ class SiteServer(ThreadingHTTPServer):
         return file_inside(self.root, path)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class SiteHandler(BaseHTTPRequestHandler):
     server: SiteServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -106,9 +106,9 @@ class _Handler(BaseHTTPRequestHandler):
         address = urlsplit(self.path).path
         path = self.server.locate(unquote(address + "index.html" * address.endswith("/")))
         if path is None:
-            self._reply(HTTPStatus.NOT_FOUND)
+            self.reply(HTTPStatus.NOT_FOUND)
         elif path.is_dir():
-            self._reply(HTTPStatus.FOUND, {"Location": f"./{address.rpartition('/')[2]}/"})
+            self.reply(HTTPStatus.FOUND, {"Location": f"./{address.rpartition('/')[2]}/"})
         else:
             self._send_file(path)
 
@@ -127,21 +127,21 @@ class _Handler(BaseHTTPRequestHandler):
             unchanged = self.headers.get("If-Range", tag) == tag
             part = requested_range(self.headers["Range"], size) if unchanged else None
             if self.headers["If-None-Match"] == tag:
-                self._reply(HTTPStatus.NOT_MODIFIED, headers, size)
+                self.reply(HTTPStatus.NOT_MODIFIED, headers, size)
                 return
             if part is None:
                 part = range(size)
-                self._reply(HTTPStatus.OK, headers, size)
+                self.reply(HTTPStatus.OK, headers, size)
             elif part:
                 headers["Content-Range"] = f"bytes {part.start}-{part.stop - 1}/{size}"
-                self._reply(HTTPStatus.PARTIAL_CONTENT, headers, len(part))
+                self.reply(HTTPStatus.PARTIAL_CONTENT, headers, len(part))
             else:
                 unsatisfiable = HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
-                self._reply(unsatisfiable, {"Content-Range": f"bytes */{size}"})
+                self.reply(unsatisfiable, {"Content-Range": f"bytes */{size}"})
             if part and self.command == "GET":
                 self.connection.sendfile(file, part.start, len(part))
 
-    def _reply(
+    def reply(
         self, status: HTTPStatus, headers: dict[str, str] | None = None, length: int = 0
     ) -> None:
         self.send_response(status)

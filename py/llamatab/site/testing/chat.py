@@ -10,8 +10,8 @@ from typing import Any
 from playwright.sync_api import Page, sync_playwright
 
 from llamatab.errors import LlamatabError
+from llamatab.site.chromium import launch_options
 from llamatab.site.server import SiteServer
-from llamatab.site.testing.chromium import launch_options
 
 
 class Chat:
