@@ -19,10 +19,11 @@ def test_importing_the_library_leaves_heavy_packages_for_later(selenium):
 def test_every_module_imports_from_bytecode_and_keeps_its_source(selenium):
     origins = selenium.run_async("""
         import asyncio, importlib, inspect, zipfile
-        from llamatab.browser.assets import require
+        from llamatab.browser.assets import require, url
+        from pyodide.http import pyfetch
 
-        await require("numpy", "markdown-it-py", "pygments", "charset-normalizer", "pypdf")
-        await require("pydantic", "docstring-parser")
+        lock = await (await pyfetch(url("runtime/pyodide/pyodide-lock.json"))).json()
+        await require(*lock["packages"])
         modules = [
             importlib.import_module(name[:-3].removesuffix("/__init__").replace("/", "."))
             for name in zipfile.ZipFile("/llamatab.zip").namelist()
