@@ -155,6 +155,8 @@ def test_the_same_picked_file_is_stored_once_and_mends_its_earlier_copy(tab, fil
     write_gguf(files.folder / "m(1).gguf")
     write_gguf(files.folder / "other/m.gguf", seed=1)
 
+    others = set(tab.entries())  # Earlier tests share this store.
+
     def add(path):
         return tab.run(f"(await store.download(await pick('{files.url}/{path}'))).name")
 
@@ -162,7 +164,7 @@ def test_the_same_picked_file_is_stored_once_and_mends_its_earlier_copy(tab, fil
     tab.run("await (await current()).disk.remove('models/m')")
     assert tab.entries()["m"]["state"] == "evicted"
     assert add("m(1).gguf") == "m"
-    assert (tab.fetch("m"), list(tab.entries())) == (sums(model), ["m", "m-2"])
+    assert (tab.fetch("m"), set(tab.entries()) - others) == (sums(model), {"m", "m-2"})
 
 
 def test_a_copy_that_a_reload_cuts_off_leaves_nothing(tab, files):
