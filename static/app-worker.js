@@ -1,7 +1,6 @@
 // Hosts the app's Python interpreter. All decisions are made in app/main.py.
 import { bootPython } from "./boot.js";
 import { borrowFor } from "./engine/borrowed-core.js";
-import { startEarly } from "./engine/head-start.js";
 
 // About what the page needs to apply a change, lay it out and paint it.
 const FRAME_MS = 12;
@@ -15,14 +14,18 @@ function post(commands, data) {
   postMessage({ commands, data: data?.toJs ? data.toJs() : data });
 }
 
-startEarly();
+// Imported beside Python's boot, which would otherwise wait for the engine's modules.
+import("./engine/head-start.js").then(({ startEarly }) => startEarly());
 
 const started = (async () => {
   const pyodide = await bootPython();
+  const collector = pyodide.pyimport("gc");
+  collector.disable(); // Importing makes many objects and little garbage.
   const main = pyodide.pyimport("app.main");
   // The worker's name carries the route, so that the first draw is already the right one.
   const { tab, route } = JSON.parse(self.name);
   const app = await main.start(post, tab, route, navigator.hardwareConcurrency);
+  collector.enable();
   if ("SharedArrayBuffer" in self) {
     const interrupt = new Int32Array(new SharedArrayBuffer(4));
     pyodide.setInterruptBuffer(interrupt);
