@@ -23,9 +23,11 @@ async def show(session: Session, chat_id: str | None, message_id: str | None = N
     clicks = session.state(_Clicks)
     clicks.count = mine = clicks.count + 1
     chat = session.blank if chat_id is None else await chats.find(session, chat_id)
+    was_empty = chat.leaf is None
     await _prepare_renderers(session, chat)
     await composer.read_drafts(session)
-    if mine != clicks.count:
+    sent_meanwhile = was_empty and chat.leaf is not None and session.conversation is chat
+    if mine != clicks.count or sent_meanwhile:
         return
     answering = session.turn and session.turn.conversation is chat
     hidden = message_id and message_id in chat and chat[message_id] not in chat.path
