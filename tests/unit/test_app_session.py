@@ -10,7 +10,7 @@ import pytest
 
 import llamatab
 from app import features
-from app.chat import live
+from app.chat import composer, live, opening
 from app.core import chats, models
 from app.features.engines import server
 from app.ui import toasts
@@ -473,3 +473,14 @@ def test_starting_imports_no_more_of_a_feature_than_its_entry():
         name for name in loaded if name.startswith("app.features.") and name.count(".") > 2
     ] == []
     assert not {"numpy", "llamatab.store", "llamatab.options", "markdown_it"} & {*loaded}
+
+
+async def test_a_message_sent_while_new_chat_opens_stays_on_screen(tab, monkeypatch):
+    disk = asyncio.Event()
+    monkeypatch.setattr(composer, "read_drafts", lambda session: disk.wait())
+    showing = asyncio.ensure_future(opening.show(tab.session, None))
+    await asyncio.sleep(0)
+    await tab.send("one")
+    disk.set()
+    await showing
+    assert [message.text for message in tab.session.conversation.path][:1] == ["one"]
