@@ -19,7 +19,8 @@ def llama_server(model: Path | None, *flags: str):
     program = shutil.which("llama-server")
     assert program, "llama-server is not on PATH. `python build.py test` installs it."
     command = [program, *(["-m", model] if model else []), "--host", "127.0.0.1", "--port", "0"]
-    command += ["--no-webui"]
+    # It fails a reply that stops inside a character, and seeded weights draw such bytes by chance.
+    command += ["--no-webui", "--temp", "0", "--seed", "1"]
     command += ["--threads", "1", "--parallel", "1", "--ctx-size", "1024", *flags]
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
