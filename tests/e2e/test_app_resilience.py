@@ -20,7 +20,7 @@ SMALL_TARGETS = """() => [...document.querySelectorAll("button, a, select, summa
 
 @pytest.fixture(scope="module")
 def phone_tab(launch, tmp_path_factory):
-    settings = {"max_tokens": 8, "ignore_eos": True}
+    settings = {"temperature": 0, "max_tokens": 8, "ignore_eos": True}
     host = Host(make_site(tmp_path_factory.mktemp("phone"), tiny_model(), settings=settings))
     context = launch(has_touch=True, viewport={"width": 375, "height": 667})
     yield ChatPage(context.pages[0], host.url)
@@ -77,7 +77,9 @@ def test_each_tab_gets_its_own_drafts_back_after_a_reload(phone):
 
 def test_a_real_server_gets_what_applies_and_its_silence_is_told(phone):
     with llama_server(tiny_model()) as process:
-        phone.configure(load={"n_threads": 2, "n_gpu_layers": 9})
+        # What "Creative" draws differs between processors, and half a character fails the server.
+        letters = {"max_tokens": 8, "ignore_eos": True, "grammar": "root ::= [a-z ]+"}
+        phone.configure(load={"n_threads": 2, "n_gpu_layers": 9}, options=letters)
         phone.python(f"await models.use(session, 'server:{process.url}')")
         phone.open_panel("settings")
         phone.button("Creative").click()

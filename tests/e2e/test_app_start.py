@@ -36,7 +36,7 @@ def two_models(tmp_path_factory):
         projector=str(small_eyes()),
         title="Wool & Co",
         system="Be brief.",
-        settings={"n_ctx": 512, "max_tokens": 3, "ignore_eos": True},
+        settings={"n_ctx": 512, "temperature": 0, "max_tokens": 3, "ignore_eos": True},
     )
 
 

@@ -28,7 +28,8 @@ async def refuses_each(sources):
         with pytest.raises(llamatab.LlamatabError, match=problem):
             await llamatab.load(source)
     model = await shared_model()
-    assert (await model.create_completion("One, two,", max_tokens=1))["choices"][0]["text"]
+    reply = await model.create_completion("One, two,", max_tokens=1, temperature=0)
+    assert reply["choices"][0]["text"]
 
 
 def test_bad_models_are_explained_and_the_next_load_works(harness, server, tmp_path):

@@ -72,7 +72,8 @@ async def test_a_text_longer_than_the_context_is_read_in_windows(small):
             total += (await model.score(tokens[start:first], [tokens[first:end]]))[0].logprob
         assert await model.perplexity(tokens) == pytest.approx(math.exp(-total / 449))
         prompts = [tokens[:200], tokens[200:400]]  # which do not fit together
-        reply = await model.create_completion(prompts, echo=True, logprobs=0, max_tokens=1)
+        one_more = {"max_tokens": 1, "ignore_eos": True}
+        reply = await model.create_completion(prompts, echo=True, logprobs=0, **one_more)
         assert [len(choice["logprobs"]["tokens"]) for choice in reply["choices"]] == [201, 201]
         many = await model.score([20], [[token] * 100 for token in range(30, 35)])
         assert many[4] == (await model.score([20], [[34] * 100]))[0]
