@@ -3,13 +3,18 @@
 import contextlib
 
 import pytest
-from playwright.sync_api import sync_playwright
+from hypothesis import settings
+from playwright.sync_api import expect, sync_playwright
 
 from llamatab.site.testing import launch_options
 from tests.support.browser import Harness
 from tests.support.hosting import Host, make_site
 
 pytest_plugins = ["tests.support.app_tab", "tests.support.chat_page", "tests.support.kernels"]
+
+# A slow or busy machine must not fail a test. One that is about speed states its own limit.
+settings.load_profile("ci")
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,7 @@ class ChatPage:
         self.page, self.url = page, url
         self.errors: list[str] = []
         """Uncaught exceptions, Python tracebacks and Content-Security-Policy violations."""
-        page.set_default_timeout(10_000)
+        page.set_default_timeout(30_000)
         page.on("console", self._log)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.composer = page.get_by_role("textbox", name="Message", exact=True)
