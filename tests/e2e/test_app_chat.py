@@ -107,10 +107,11 @@ def test_scrolling_follows_the_stream_until_the_reader_scrolls_up(app):
     app.configure(options=ENDLESS)
     app.send("Write a long story about a llama.\n\n\n\n\n\nBegin now.")
     scroller = app.page.locator("#scroller")
-    gap = "(box) => box.scrollHeight - box.scrollTop - box.clientHeight"
+    # The page follows new text in its next frame, so a single look could come between the two.
+    at_the_end = "(box) => box.scrollHeight - box.scrollTop - box.clientHeight < 40"
     wait_for_words(app, 12)
+    app.page.wait_for_function(at_the_end, arg=scroller.element_handle())
     assert scroller.evaluate("(box) => box.scrollTop") > 0
-    assert scroller.evaluate(gap) < 40
 
     scroller.evaluate("(box) => box.scrollTo(0, 0)")
     app.composer.fill("Typed meanwhile")
@@ -118,7 +119,7 @@ def test_scrolling_follows_the_stream_until_the_reader_scrolls_up(app):
     wait_for_words(app, len(app.replies.inner_text().split()) + 10)
     assert scroller.evaluate("(box) => box.scrollTop") == 0
     app.button("Jump to the latest reply").click()
-    assert scroller.evaluate(gap) < 40
+    app.page.wait_for_function(at_the_end, arg=scroller.element_handle())
 
     stop(app)
     expect(app.turn(1)).to_contain_text("Stopped")

@@ -144,7 +144,8 @@ async def stream_for_ever():
     await store.save(chat)
     history.reply = chat.send(ScriptedModel(["Half a reply", asyncio.Event()]), "Question")
     await anext(history.reply)
-    await asyncio.sleep(0.1)
+    while "Half a reply" not in [message.text for message in await store.load("killed")]:
+        await asyncio.sleep(0.02)
 
 
 async def create_shared():

@@ -254,12 +254,12 @@ def test_a_record_from_a_newer_version_is_left_untouched(tab):
 
 def test_without_a_file_system_models_live_in_memory(chromium, server, files):
     model, url = write_gguf(files.folder / "m.gguf"), f"{files.url}/m.gguf"
-    files.behave("m.gguf", drop_at=[300_000])
     with chromium.new_context() as context:
         private = StoreTab(Harness(context.new_page(), server))
         # What Firefox and Safari do in a private window.
         refuse = "navigator.storage.getDirectory = () => Promise.reject(new DOMException())"
         private.run(f"js.eval({refuse!r}); None")
+        private.cut_off(files, "m", 300_000)
         assert private.fetch(url) == sums(model)
         assert len(files.ranges("m.gguf")) == 2
         assert files.ranges("m.gguf")[1] != "bytes=0-"

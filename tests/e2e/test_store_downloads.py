@@ -35,7 +35,7 @@ def start_and_pause(tab, files, **how):
 
 @pytest.mark.parametrize("exposed", [True, False], ids=["with an ETag", "with hidden headers"])
 def test_a_dropped_connection_resumes_at_the_byte(tab, files, model, exposed):
-    files.behave("m.gguf", drop_at=[HALF], exposed=exposed)
+    tab.cut_off(files, "m", HALF, exposed=exposed)
     assert tab.fetch(f"{files.url}/m.gguf") == sums(model)
     first, second = files.ranges("m.gguf")[:2]
     resumed_at = int(second.removeprefix("bytes=").removesuffix("-"))

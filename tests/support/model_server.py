@@ -6,7 +6,6 @@ import hashlib
 import json
 import re
 import threading
-import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -155,8 +154,6 @@ class ModelServer(ThreadingHTTPServer):
                     how.hold_at = None
                 elif how.drop_at[:1] == [at]:
                     how.drop_at.pop(0)
-                    # A browser throws away what it has not handed on when a connection fails.
-                    time.sleep(0.15)
                     handler.close_connection = True
                     return
 

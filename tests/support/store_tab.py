@@ -75,6 +75,16 @@ class StoreTab:
     def wait_on_disk(self, name: str, size: int) -> None:
         self.run(f"while await store.size({name!r}) < {size}: await asyncio.sleep(0.02)")
 
+    def cut_off(self, server: ModelServer, name: str, size: int, **how) -> None:
+        """Starts to download `name`.gguf, whose connection drops once `size` bytes have arrived.
+
+        A browser throws away what it has not handed on when a connection fails.
+        """
+        held = server.behave(f"{name}.gguf", hold_at=size, drop_at=[size], **how)
+        self.run(f"await store.start('{server.url}/{name}.gguf')")
+        self.wait_for(name, stored=size)
+        held.release()
+
     def files(self, name: str) -> list[str]:
         return sorted(self.run(f"await (await current()).disk.names('models/{name}')"))
 

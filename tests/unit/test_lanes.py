@@ -130,16 +130,25 @@ def test_shared_length_is_the_common_start():
 async def test_requests_start_in_order_and_share_only_where_they_fit():
     turns, running, seen = Turns(), [], []
 
+    async def pause(loop_turns):
+        for _ in range(loop_turns):
+            await asyncio.sleep(0)
+
+    async def give_up(waiting):
+        task = asyncio.current_task()
+        asyncio.ensure_future(pause(10)).add_done_callback(lambda _: task.cancel())
+        await waiting
+
     async def request(name, width, holds=()):
         async with turns.take(lambda: width, frozenset(holds)) as batched:
             running.append(name)
-            await asyncio.sleep(0.01)
+            await pause(20)
             seen.append(("".join(running), batched))
             await asyncio.sleep(0)
             running.remove(name)
 
     await asyncio.gather(
-        *(request("a", 2), request("b", 2), asyncio.wait_for(request("x", 1), 0.001)),
+        *(request("a", 2), request("b", 2), give_up(request("x", 1))),
         request("c", 1),
         *(request("d", 9, [1]), request("e", 9, [1]), request("f", 9, [2])),
         return_exceptions=True,
