@@ -1,4 +1,4 @@
-"""What only a browser shows of the ways between the main paths. See also test_app_session."""
+"""What only a browser shows of the ways between the main paths."""
 
 import json
 import signal

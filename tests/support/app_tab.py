@@ -18,6 +18,7 @@ import pytest
 
 import llamatab
 from app import features
+from app.core import chats, models
 from app.core.session import Session
 from app.features.models import advice
 from app.main import App
@@ -34,6 +35,7 @@ from tests.support.scripted_model import ScriptedModel
 from toolchain.checkout import NODE_MODULES
 
 SERVER = "server:http://llamas.test"
+PNG = b"\x89PNG\r\n\x1a\n"
 
 
 @functools.cache
@@ -198,6 +200,21 @@ async def device(monkeypatch, typed_code):
     yield device
     for tab in list(device.tabs):
         await tab.close()
+
+
+@pytest.fixture
+async def tab(device):
+    return await device.open()
+
+
+async def use(tab, source, **options):
+    tab.session.page.spawn(models.use(tab.session, source, **options))
+    await tab.device.pause()
+
+
+async def configure(tab, **settings):
+    tab.session.conversation.settings |= settings
+    await chats.save(tab.session)
 
 
 class _Elements(HTMLParser):
