@@ -37,6 +37,16 @@ async def stored_chat(tab, *texts, **fields):
     return chat
 
 
+async def test_a_record_is_replaced_only_while_it_is_what_was_read(tab, other_tab):
+    assert await tab.replace("note", "a", None, [float("nan")])
+    assert not await other_tab.replace("note", "a", None, "late")
+    assert await other_tab.replace("note", "a", await other_tab.get("note", "a"), "next")
+    assert not await tab.replace("note", "a", "stale", None)
+    assert await tab.all("note") == {"a": "next"}
+    assert await tab.replace("note", "a", "next", None)
+    assert await tab.all("note") == {}
+
+
 async def test_a_chat_comes_back_as_it_was_saved(tab, other_tab):
     chat = await stored_chat(tab, "q", "a\nb 😀", system="s", settings={"options": {"seed": 1}})
     first = chat.leaf

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakSet
 
@@ -15,6 +16,14 @@ from .layout import Snapshot
 from .storage import History, Summary
 
 _SECONDS_BETWEEN_RETRIES = 3.0
+
+
+@dataclass
+class _Condition:
+    """What the disk must still hold for a record to be written, and what to do otherwise."""
+
+    old: object
+    redo: Callable[[], object] | None = None
 
 
 class HoldingHistory(History):
@@ -32,6 +41,7 @@ class HoldingHistory(History):
         """The chats that have unsaved changes, by id."""
         self._kept: WeakSet[Conversation] = WeakSet()
         self._unwritten: dict[tuple[str, str], object] = {}
+        self._conditions: dict[tuple[str, str], _Condition] = {}
         self._record_lock = asyncio.Lock()
         self._retrying: asyncio.Future[None] | None = None
 
@@ -43,7 +53,27 @@ class HoldingHistory(History):
     async def keep_record(self, kind: str, key: str, value: object) -> None:
         """Store a record, or with None erase it. Of calls that pile up, only the last writes."""
         self._unwritten[kind, key] = value
+        self._conditions.pop((kind, key), None)
         await self._write_record(kind, key)
+
+    async def keep_instead(
+        self,
+        kind: str,
+        key: str,
+        old: object,
+        new: object,
+        redo: Callable[[], object] | None = None,
+    ) -> bool:
+        """`keep_record`, but False and nothing written if the record is no longer `old`.
+
+        If `new` is held, and another tab then writes first, it is dropped and `redo` is called.
+        """
+        if (kind, key) not in self._unwritten:
+            self._conditions[kind, key] = _Condition(old)
+        if condition := self._conditions.get((kind, key)):
+            condition.redo = redo
+        self._unwritten[kind, key] = new
+        return await self._write_record(kind, key)
 
     def is_unsaved(self, chat: Conversation, message: Message) -> bool:
         if self.held.get(chat.id) is not chat:
@@ -58,7 +88,9 @@ class HoldingHistory(History):
         for chat in list(self.held.values()):
             await chat.save()
         for place in list(self._unwritten):
-            await self._write_record(*place)
+            condition = self._conditions.get(place)
+            if not await self._write_record(*place) and condition and condition.redo:
+                condition.redo()
         self._note_success()
 
     async def save(self, chat: Conversation) -> None:
@@ -105,6 +137,7 @@ class HoldingHistory(History):
     async def clear(self) -> None:
         self.held.clear()
         self._unwritten.clear()
+        self._conditions.clear()
         await super().clear()
         self._note_success()
 
@@ -136,19 +169,28 @@ class HoldingHistory(History):
                 stored.setdefault(kind, {})[key] = value
         return stored
 
-    async def _write_record(self, kind: str, key: str) -> None:
+    async def _write_record(self, kind: str, key: str) -> bool:
+        """False if the value was dropped, because the disk did not hold what was expected."""
         async with self._record_lock:
-            if (kind, key) not in self._unwritten:
-                return
-            value = self._unwritten[kind, key]
+            if (place := (kind, key)) not in self._unwritten:
+                return True
+            value, written = self._unwritten[place], True
             try:
-                await (self.remove(kind, key) if value is None else self.put(kind, key, value))
+                if condition := self._conditions.get(place):
+                    written = await self.replace(kind, key, condition.old, value)
+                else:
+                    await (self.remove(kind, key) if value is None else self.put(kind, key, value))
             except LlamatabError as error:
                 self._note_failure(error)
-                return
-            if self._unwritten.get((kind, key), self) is value:
-                del self._unwritten[kind, key]
+                return True
+            if self._unwritten.get(place, self) is value:
+                del self._unwritten[place]
+                self._conditions.pop(place, None)
                 self._note_success()
+                return written
+            if written and condition:  # A later value waits, and follows this one.
+                condition.old = value
+            return True
 
     def _note_failure(self, error: LlamatabError) -> None:
         self.failure = str(error)

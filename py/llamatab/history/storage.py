@@ -193,10 +193,26 @@ class History:
 
     async def put(self, kind: str, key: str, value: object) -> None:
         """Store a small JSON value. Records of the kind "secret" are never exported."""
-        await self._write(kind, key, layout.encode({"kind": kind, "key": key, "value": value}))
+        await self._write(kind, key, _encode(kind, key, value))
 
     async def remove(self, kind: str, key: str) -> None:
         await self._write(kind, key, None)
+
+    async def replace(self, kind: str, key: str, old: object, new: object) -> bool:
+        """Store `new` if the record is still `old`, and say if it was. None is no record."""
+        selector, replaced = _prefix(kind) + layout.escape(key), False
+
+        def decide(stored: list[str]) -> Writes:
+            nonlocal replaced
+            found = layout.decode(stored[0])["value"] if stored else None
+            # As text, because an import can hold NaN, which equals nothing.
+            replaced = json.dumps(found, sort_keys=True) == json.dumps(old, sort_keys=True)
+            return {selector: None if new is None else _encode(kind, key, new)} if replaced else {}
+
+        await self._database.change([selector], decide)
+        if replaced:
+            self._announce(kind, key)
+        return replaced
 
     def subscribe(self, listener: Callable[[Change], object]) -> Callable[[], None]:
         """Hear of other tabs' changes, until the returned function is called."""
@@ -252,6 +268,10 @@ def _summary(stored: str) -> Summary | None:
                 )
                 return Summary(chat_id, title, record.get("pinned") is True, updated or 0.0)
     return None
+
+
+def _encode(kind: str, key: str, value: object) -> str:
+    return layout.encode({"kind": kind, "key": key, "value": value})
 
 
 def _prefix(kind: str) -> str:
