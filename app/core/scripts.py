@@ -34,8 +34,6 @@ class Scripts(dict[str, Script]):
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
         self._listening = False
-        self._held: dict[str, Script] = {}
-        """Edits that the disk refused at first, and that other tabs may therefore not know."""
         self._asked: tuple[str, int] | None = None
         """The script that the user was warned not to delete, and how many other chats use it."""
 
@@ -63,7 +61,8 @@ class Scripts(dict[str, Script]):
         if change.kind == self.kind:
             session.page.spawn(follow())
 
-    async def _read(self, session: Session) -> None:
+    async def _read(self, session: Session) -> dict[str, object]:
+        """Returns the records as they are stored, for a write to name the one that it replaces."""
         stored = await session.history.all(self.kind)
         self.clear()
         self.update(self.built_in(session))
@@ -71,9 +70,7 @@ class Scripts(dict[str, Script]):
             if isinstance(script, dict) and isinstance(script.get("source"), str):
                 # Version 0.1 stored a tool under its name.
                 self[key] = {**script, "name": str(script.get("name") or key)}
-        for key, ours in list(self._held.items()):
-            if self.get(key, ours)["source"] != ours["source"]:
-                await self._keep_copy(session, self._held.pop(key))
+        return stored
 
     async def add(self, session: Session, name: str, source: str, *, approved: bool) -> str:
         """Store a new one, under a name that no other has. Returns its key."""
@@ -84,7 +81,8 @@ class Scripts(dict[str, Script]):
         name, taken = script["name"], {other["name"] for other in self.values()}
         names = (name if n == 1 else f"{name} {n}" for n in range(1, len(taken) + 2))
         key, free = os.urandom(6).hex(), next(n for n in names if n not in taken)
-        await self._write(session, key, script | {"name": free})
+        self[key] = script | {"name": free}
+        await session.history.keep_record(self.kind, key, self[key])
         return key
 
     async def change(
@@ -95,20 +93,22 @@ class Scripts(dict[str, Script]):
         `replacing` is the source that an edit began from. Any other is kept, as a copy.
         """
         async with self._lock:
-            await self._read(session)
-            stored = self.get(key)
-            if stored and replacing is not None:
-                unseen = stored["source"] not in (replacing, fields.get("source"))
-                if unseen:
-                    await self._keep_copy(session, stored)
-            await self._write(session, key, {"name": "Untitled", **(stored or {}), **fields})
+            while not await self._try_change(session, key, replacing, fields):
+                pass  # Another tab wrote between the reading and the writing.
 
-    async def _write(self, session: Session, key: str, script: Script) -> None:
-        self[key] = script
-        await session.history.keep_record(self.kind, key, script)
-        self._held.pop(key, None)
-        if session.history.failure:
-            self._held[key] = script
+    async def _try_change(
+        self, session: Session, key: str, replacing: str | None, fields: Script
+    ) -> bool:
+        record, stored = (await self._read(session)).get(key), self.get(key)
+        known = (replacing, fields.get("source"))
+        if stored and replacing is not None and stored["source"] not in known:
+            await self._keep_copy(session, stored)
+        self[key] = script = {"name": "Untitled", **(stored or {}), **fields}
+
+        def redo() -> None:
+            session.page.spawn(self.change(session, key, replacing="", **script))
+
+        return await session.history.keep_instead(self.kind, key, record, script, redo)
 
     async def _keep_copy(self, session: Session, script: Script) -> None:
         key = await self._add(session, script | {"name": f"{script['name']} (other version)"})
@@ -164,9 +164,10 @@ class Scripts(dict[str, Script]):
     async def delete(self, session: Session, key: str) -> Undo:
         """Erase a script and switch it off in every chat. A built-in is only as it was at first."""
         async with self._lock:
-            script = self[key]
-            self._held.pop(key, None)
-            await session.history.keep_record(self.kind, key, None)
+            script, erased = self[key], False
+            while not erased:  # Undo brings back another tab's last edit too.
+                record, script = (await self._read(session)).get(key), self.get(key, script)
+                erased = await session.history.keep_instead(self.kind, key, record, None)
             await self._read(session)
         original = self[key]["source"] if key in self else ""
         places = {} if key in self else await self.users(session, key)

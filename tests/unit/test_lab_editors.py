@@ -5,7 +5,9 @@ import json
 import pytest
 
 from app.core import models
+from app.core.scripts import Scripts
 from app.features.lab import exploring
+from app.features.lab.shelf import Shelf
 from llamatab.history import holding
 from tests.support.app_tab import SERVER
 from tests.support.toy_lab import (
@@ -127,6 +129,48 @@ async def test_a_processor_that_two_tabs_edit_at_once_keeps_both_versions(tab, w
         await each.session.history.retry()
         await tab.device.settle()
     assert await sources(tab) == {"Mine": "a = 1; b = 3", "Mine (other version)": "a = 2"}
+
+
+async def test_two_tabs_that_write_a_processor_in_the_same_instant_keep_both_versions(tab):
+    await write_processor(tab, "Mine", "a = 1")
+    other = await second_tab(tab, "Processors")
+    tab.fire("input", editor(tab)["data-on-input"], value="a = 2")
+    other.fire("input", editor(other)["data-on-input"], value="a = 3")
+    await tab.device.settle()
+    assert await sources(tab) == {"Mine": "a = 3", "Mine (other version)": "a = 2"}
+
+
+async def test_a_rename_in_the_same_instant_as_an_edit_keeps_both(tab):
+    await write_processor(tab, "Mine", "a = 1")
+    other = await second_tab(tab, "Processors")
+    tab.fire("input", editor(tab)["data-on-input"], value="a = 2")
+    await other.fill("panel", "Ours", aria_label="Processor name")
+    assert await sources(tab) == {"Ours": "a = 2"}
+
+
+async def test_undo_brings_back_an_edit_from_the_same_instant_as_the_deletion(tab):
+    await write_processor(tab, "Mine", "a = 1")
+    other = await second_tab(tab, "Processors")
+    shelf = other.session.state(Shelf)
+    tab.fire("input", editor(tab)["data-on-input"], value="a = 2")
+    undo = await Scripts.delete(shelf, other.session, *shelf)
+    await tab.device.settle()
+    await undo()
+    assert "a = 2" in (await sources(tab)).values()
+
+
+async def test_an_edit_that_waited_for_room_keeps_what_another_tab_wrote_first(tab, monkeypatch):
+    monkeypatch.setattr(holding, "_SECONDS_BETWEEN_RETRIES", 1000)
+    await write_processor(tab, "Mine", "a = 1")
+    other = await second_tab(tab, "Processors")
+    tab.device.full = True
+    await type_code(tab, "a = 2")
+    tab.device.full = False
+    await type_code(other, "a = 3")
+    await tab.session.history.retry()
+    await tab.device.settle()
+    assert await sources(tab) == {"Mine": "a = 2", "Mine (other version)": "a = 3"}
+    assert not tab.guarded
 
 
 async def test_deleting_a_processor_warns_and_undo_restores_everything(tab):
