@@ -3,10 +3,14 @@
 A draft's key is a path, such as "CHAT/edit/MESSAGE" or "console". Each tab stores its own draft
 of a key, so tabs never overwrite each other. A tab that has none shows one that another tab left,
 and takes it over with the first change.
+
+A tab that is reloading cannot be told from one that has closed. So a draft that is taken over is
+only marked: its own tab gets it back, and other tabs hide it and later erase it.
 """
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -26,6 +30,7 @@ Address = tuple[str, str]
 _KIND = "draft"
 # By kind of record, what to add to its key. Version 0.1 gave attachments a kind of their own.
 _SUFFIXES = {_KIND: "", "draft-files": "/files"}
+_SECONDS_TO_COME_BACK = 300
 
 
 class Drafts:
@@ -41,10 +46,14 @@ class Drafts:
 
     async def read(self) -> None:
         """Take in what is stored. Call it before showing a field, and not while one is shown."""
-        self._found = {
-            key: {at: value for at, value in found.items() if self._taken.get(at) != value}
-            for key, found in (await self._read()).items()
-        }
+        stored, self._found = await self._read(), {}
+        for key, found in stored.items():
+            for at, value in found.items():
+                _, taken = _unmarked(value)
+                if taken is None and self._taken.get(at) != value:
+                    self._found.setdefault(key, {})[at] = value
+                elif taken is not None and abs(time.time() - taken) >= _SECONDS_TO_COME_BACK:
+                    self._page.spawn(self._history.keep_instead(*at, value, None), redraw=False)
 
     async def _read(self) -> dict[str, dict[Address, object]]:
         found: dict[str, dict[Address, object]] = {}
@@ -55,7 +64,9 @@ class Drafts:
                     if tab != self._tab:
                         found.setdefault(key + suffix, {})[kind, name] = value
                     elif key not in self._changed:
-                        self._own[key] = value
+                        self._own[key], taken = _unmarked(value)
+                        if taken is not None:
+                            self._page.spawn(self._write(key, None), redraw=False)
         return found
 
     def __contains__(self, key: str) -> bool:
@@ -111,14 +122,24 @@ class Drafts:
 
     async def _write(self, key: str, taken_over: tuple[Address, object] | None) -> None:
         await self._history.keep_record(*self._address(key), self._own.get(key))
-        if taken_over and await self._history.get(*taken_over[0]) == taken_over[1]:
-            await self._history.keep_record(*taken_over[0], None)
+        if taken_over:
+            (kind, name), value = taken_over
+            marked = {"draft": value, "taken": time.time()} if "@" in name else None
+            await self._history.keep_instead(kind, name, value, marked)
 
     def _defend(self, change: Change) -> None:
         """Another tab took over a draft that this one still shows, so both now have one."""
         key = change.key.rpartition("@")[0]
         if (change.kind, change.key) == self._address(key) and key in self._own:
             self._page.spawn(self._write(key, None), redraw=False)
+
+
+def _unmarked(value: object) -> tuple[object, float | None]:
+    """A stored draft, and when another tab took it over, if one did."""
+    match value:
+        case {"draft": draft, "taken": float(taken)}:
+            return draft, taken
+    return value, None
 
 
 def _under(scope: str, keys: Iterable[str]) -> list[str]:

@@ -3,6 +3,12 @@
 import json
 from pathlib import Path
 
+import pytest
+
+from app.core import drafts
+from llamatab.history import History
+from tests.support.app_tab import Connection
+
 
 async def test_everything_typed_outlives_a_reload(tab):
     await tab.send("first")
@@ -71,3 +77,57 @@ async def test_a_draft_that_was_sent_does_not_return_from_another_tab(tab):
     await other.send()
     await other.new_chat()
     assert (tab.box, other.box) == ("once", "")
+
+
+@pytest.mark.parametrize("use", ["type", "press_send"])
+async def test_a_tab_that_was_reloading_gets_back_a_draft_that_another_took_over(
+    tab, monkeypatch, use
+):
+    tab.type("mine")
+    await tab.device.settle()
+    other = await tab.device.open()
+    await tab.close()
+    getattr(other, use)("theirs")
+    await tab.device.settle()
+    other = await other.reload()
+    tab = await tab.device.open(name=tab.name)
+    assert (tab.box, other.box) == ("mine", "theirs" if use == "type" else "")
+
+    await tab.close()
+    monkeypatch.setattr(drafts, "_SECONDS_TO_COME_BACK", 0)
+    await other.reload()
+    assert (await tab.device.open(name=tab.name)).box == "mine"
+
+
+async def test_taking_over_a_draft_spares_what_its_tab_typed_at_that_moment(tab, monkeypatch):
+    monkeypatch.setattr(drafts, "_SECONDS_TO_COME_BACK", 0)
+    tab.type("mine")
+    await tab.device.settle()
+    other = await tab.device.open()
+    await tab.close()
+    change, last_write = other.connection.change, History(Connection(tab.device))
+
+    async def overtaken(selectors, decide):
+        if tab.name in selectors[0]:  # The closing tab's last write lands just before this one.
+            await last_write.put("draft", f"new@{tab.name}", "mine too")
+        await change(selectors, decide)
+
+    other.connection.change = overtaken
+    other.type("theirs")
+    await tab.device.settle()
+    await other.reload()
+    assert (await tab.device.open(name=tab.name)).box == "mine too"
+
+
+async def test_a_closed_tabs_draft_that_was_used_is_not_shown_again_and_is_erased_later(
+    tab, monkeypatch
+):
+    tab.type("once")
+    await tab.device.settle()
+    await tab.close()
+    other = await tab.device.open()
+    await other.send()
+    assert (await tab.device.open()).box == ""
+    monkeypatch.setattr(drafts, "_SECONDS_TO_COME_BACK", 0)
+    await other.new_chat()
+    assert await other.session.history.all("draft") == {}
