@@ -19,7 +19,7 @@ _TAGS = frozenset(_TAG_NAMES.split())
 _EMPTY = frozenset({"br", "hr", "img"})
 _UNSEEN = frozenset({"script", "style", "template", "title"})
 _ATTRIBUTES = frozenset({"alt", "colspan", "dir", "height", "open", "rowspan", "title", "width"})
-# static/css/lab.css applies each of these from the variable of that name.
+# static/css/console.css applies each of these from the variable of that name.
 _STYLES = frozenset(
     {"background", "color", "font-style", "font-weight", "text-align", "white-space"}
 )
