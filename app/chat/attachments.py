@@ -19,12 +19,13 @@ from . import parts
 
 if TYPE_CHECKING:
     from llamatab import Model
+    from llamatab.documents import Step
 
 _SECONDS_BETWEEN_DRAWS = 0.2
 _MOST_PROBLEMS = 5
 
 
-class _Reading(dict["asyncio.Task[Any] | None", str]):
+class _Reading(dict["asyncio.Task[Any] | None", tuple[str, float]]):
     """By task, the file that it is reading and how far that has come."""
 
 
@@ -83,11 +84,11 @@ async def _read(
     reading, redraw = session.state(_Reading), Throttle(session.page.refresh)
     task, listed = asyncio.current_task(), files.listed(picked)
 
-    def on_progress(step: object) -> None:
-        reading[task] = str(step)
+    def on_progress(step: "Step") -> None:
+        reading[task] = step
         redraw.soon(_SECONDS_BETWEEN_DRAWS)
 
-    reading[task] = listed[0].name if listed else ""
+    reading[task] = (listed[0].name if listed else "", 0)
     session.page.refresh()
     try:
         async for attachment in files.attachments(listed, problems.append, on_progress):
@@ -190,11 +191,12 @@ def view(session: Session) -> Html:
         _chips(session),
         [
             h.span(
-                h.span(f"Reading {words}…", class_="truncate muted", role="status"),
+                h.span(f"Reading {name}", class_="truncate muted", role="status"),
+                h.span(f" {fraction:.0%}", class_="chip-size"),
                 icon_button("close", "Stop reading", _stop_reading),
                 class_="chip",
             )
-            for words in session.state(_Reading).values()
+            for name, fraction in session.state(_Reading).values()
         ],
         [feature.above_message_box(session) for feature in features(session)],
     )

@@ -46,7 +46,7 @@ async def test_reading_a_file_shows_its_progress_holds_send_and_can_be_stopped(t
     monkeypatch.setattr("llamatab.documents.readers.read", slowly)
     attaching = asyncio.ensure_future(tab.attach("a.pdf", b"%PDF-"))
     await tab.device.pause()
-    assert "Reading a.pdf (3%)" in tab.text("attachments")
+    assert "Reading a.pdf 3%" in tab.text("attachments")
     tab.press_send("Too early")
     await tab.click("attachments", "Stop reading")
     await attaching
