@@ -1,3 +1,4 @@
+import re
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
@@ -57,6 +58,16 @@ def test_a_dropped_folder_is_searched_and_kept_offline(open_browser, serve, tmp_
     assert "Marlowe" in app.ask("What is the lighthouse keeper's name?")
     page.get_by_text("port/staff.docx, Lighthouse").click()
     assert app.overflowing() == [] and app.errors == []
+
+
+def test_stop_gets_through_while_a_long_pdf_is_read(app):
+    pages = ["Gulls sleep here at night. " * 200] * 1500
+    file = {"name": "long.pdf", "mimeType": "application/pdf", "buffer": pdf(*pages)}
+    app.page.locator("form input[type=file]").first.set_input_files(file)
+    attachments = app.page.locator("#attachments")
+    expect(attachments).to_contain_text(re.compile(r"long.pdf [1-9]\d?%"), timeout=SLOW_MS)
+    app.button("Stop reading").click()
+    expect(attachments).to_have_text("")
 
 
 def test_the_box_answers_with_its_source_on_a_page_of_another_origin(open_browser, serve, tmp_path):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import time
 from typing import TYPE_CHECKING
 
 import js
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from ..platform.storage import Platform
 
 __all__ = [
+    "give_way",
     "open_database",
     "open_platform",
     "origin",
@@ -23,6 +26,10 @@ __all__ = [
     "send",
 ]
 
+_SECONDS_BETWEEN_RESTS = 0.05
+_REST_SECONDS = 0.003  # Pyodide uses a timer only above 2 ms.
+_rested_at = 0.0
+
 
 def origin() -> str:
     return str(js.location.origin)
@@ -30,6 +37,16 @@ def origin() -> str:
 
 def require_browser(what: str) -> None:
     """This is one."""
+
+
+async def give_way() -> None:
+    """`sleep(0)` posts a message, and Chromium can run a long row of those before the page's."""
+    global _rested_at
+    if time.monotonic() - _rested_at < _SECONDS_BETWEEN_RESTS:
+        await asyncio.sleep(0)
+    else:
+        await asyncio.sleep(_REST_SECONDS)
+        _rested_at = time.monotonic()
 
 
 async def open_database(name: str) -> Database:

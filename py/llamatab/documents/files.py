@@ -1,6 +1,5 @@
 """Reading many files: a folder, a ZIP or a list. One that cannot be read costs only itself."""
 
-import asyncio
 import io
 import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
+from ..environment import here
 from ..errors import FormatError, OptionError
 from . import readers
 from .passages import Document
@@ -83,7 +83,7 @@ async def read_all(
             at = start + place * part
 
             report(Step(file.name, at))
-            await asyncio.sleep(0)
+            await here().give_way()
             try:
                 readers.check_size(file.name, file.size)
                 if not readers.is_archive(data := await file.read()):

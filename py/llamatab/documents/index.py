@@ -1,11 +1,11 @@
 """Search by words, with SQLite's FTS5. The index lives in memory, and is made from the texts."""
 
-import asyncio
 import sqlite3
 import weakref
 from collections.abc import Mapping
 from itertools import count, islice
 
+from ..environment import here
 from . import words
 from .passages import Document, Passage, split
 
@@ -48,7 +48,7 @@ class WordIndex:
                 numbers += batch
                 if (unrested := unrested + len(batch)) >= _PASSAGES_AT_ONCE:
                     unrested = 0
-                    await asyncio.sleep(0)
+                    await here().give_way()
             self._held[document.name] = document, numbers
         self._database.commit()
 

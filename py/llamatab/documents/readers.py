@@ -1,6 +1,5 @@
 """A file's bytes as a `Document`. The kind of a binary file comes from its bytes, not its name."""
 
-import asyncio
 import io
 import posixpath
 import re
@@ -90,7 +89,7 @@ class _Pace:
         if time.monotonic() - self._reported >= _SECONDS_BETWEEN_REPORTS:
             if self._on_progress:
                 self._on_progress(done, total)
-            await asyncio.sleep(0)  # Lets the page show it, and the user cancel.
+            await here().give_way()
             self._reported = time.monotonic()
 
 

@@ -1,11 +1,13 @@
 """Implements `platform.environment.Environment`."""
 
+import asyncio
 from typing import NoReturn
 
 from ..errors import StorageError, UnsupportedError
 from .http import send
 
 __all__ = [
+    "give_way",
     "open_database",
     "open_platform",
     "origin",
@@ -33,6 +35,10 @@ async def require(*packages: str) -> None:
 
 def require_now(*packages: str) -> None:
     """See `require`."""
+
+
+async def give_way() -> None:
+    await asyncio.sleep(0)
 
 
 async def open_database(name: str) -> NoReturn:

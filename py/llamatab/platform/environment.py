@@ -25,6 +25,9 @@ class Environment(Protocol):
     def require_now(self, *packages: str) -> None:
         """`require` for a caller that cannot wait. It blocks the thread while they load."""
 
+    async def give_way(self) -> None:
+        """For long work to call between its steps, so that a click or a cancel gets through."""
+
     async def open_database(self, name: str) -> Database:
         """Raises `StorageError` where records cannot be kept."""
 
