@@ -69,9 +69,9 @@ def start_button(session: Session, name: str) -> Html:
 def results(session: Session, name: str) -> Child:
     result = session.state(_Benchmarks).results.get(name, {})
     speeds = [
-        f"On {side.upper()}: reads {speed['prefill']:.0f} and "
-        f"writes {speed['decode']:.1f} tokens a second."
-        for side in ("cpu", "webgpu")
+        f"On {label}: reads {speed['prefill']:,.0f} and "
+        f"writes {speed['decode']:,.1f} tokens a second."
+        for side, label in (("cpu", "CPU"), ("webgpu", "GPU"))
         if (speed := result.get(side))
     ]
     return [

@@ -173,7 +173,9 @@ def _space(session: Session) -> Html:
 def _row(session: Session, entry: store.StoredModel) -> Html:
     loaded = session.source == entry.name and session.model
     label, tone = _STATES[entry.state]
-    status = badge(f"Loaded on {loaded.device.upper()}", "ok") if loaded else badge(label, tone)
+    if loaded:
+        label, tone = f"Loaded on {'CPU' if loaded.device == 'cpu' else 'GPU'}", "ok"
+    status = badge(label, tone)
     return h.li(
         h.div(
             h.div(
