@@ -12,9 +12,9 @@ def text_of(option: Option, values: dict[str, Any]) -> str:
     return option.kind.to_text(values[option.name]) if option.name in values else ""
 
 
-def read(option: Option, text: str) -> Any:
+def read(option: Option, text: str, called: str | None = None) -> Any:
     """What was typed as the option's value, or None for its default."""
-    return option.read(text, option.label) if text.strip() else None
+    return option.read(text, called or option.label) if text.strip() else None
 
 
 def control(

@@ -25,6 +25,7 @@ async def choose(tab, name):
         ("json_schema", '{"uniqueItems": true}', "uniqueItems can only be checked"),
         ("json_schema", '{"type": "colour"}', "the type 'colour'"),
         ("json_schema", '{"type"', "not valid JSON"),
+        ("json_schema", "[", "This must be a JSON schema"),
         ("regex", "[0-9", "unterminated character set"),
         ("choices", "yes", "two or more"),
         ("grammar", "root ::= word", "no rule named word"),

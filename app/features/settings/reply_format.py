@@ -54,7 +54,7 @@ def _text(session: Session, name: str) -> str:
 
 def _reading(name: str, text: str) -> object:
     try:
-        return read(REQUEST_OPTIONS[name], text)
+        return read(REQUEST_OPTIONS[name], text, "This")
     except LlamatabError as error:
         return error
 
