@@ -33,10 +33,11 @@ typedef struct {
   // Weights 4 * step and up of a block, a byte each. The Span starts at that block.
   v128_t (*quants)(Span, unsigned step);
   Scales (*factors)(Span);
-  int group;       // weights that share a scale
-  int centre;      // |quant - centre| * group is at most 512, so that 16-bit sums hold a group
-  bool is_signed;  // quants are -128..127, rather than 0..127
+  int group;     // weights that share a scale
+  int centre;    // unless `is_wide`, |quant - centre| * group is at most 512, to suit 16-bit sums
+  bool is_wide;  // quants are 0..255, rather than 0..127
   bool has_offset;
+  bool shares_bytes;  // `quants` is `shared_nibbles`
   // If set, each group multiplies the span's factors by small integers of its own.
   Multiples (*multiples)(Span, unsigned run);
   // If set, ggml stores the span in another order. This changes one span of a panel.
@@ -72,13 +73,46 @@ INLINE v128_t nibbles(Span block, unsigned step) {
   return bit_field(word(block, step % 4 * 4), step / 4 * 4, 4, 0);
 }
 
-static const Format Q4_0 = {32, 18, 2, nibbles, one_scale, .group = 32, .centre = 8};
+// The same bytes, rearranged so that two rows share each: the low nibbles are the first half of the
+// panel, and the high nibbles the second. quantized_tile.h can then multiply them as they lie.
+INLINE size_t shared_place(unsigned step) { return step % 4 * 2 + step / 4; }
+INLINE v128_t shared_bytes(Span block, unsigned step) {
+  return wasm_v128_load(block.start + 16 * shared_place(step));
+}
+INLINE v128_t shared_nibbles(Span block, unsigned step) {
+  return bit_field(shared_bytes(block, step), 4 * block.half, 4, 0);
+}
+
+// Swaps the high nibbles of one vector with the low nibbles of another.
+INLINE void swap_nibbles(v128_t *first, v128_t *second) {
+  v128_t differences = (wasm_u16x8_shr(*first, 4) ^ *second) & BYTES(15);
+  *first ^= wasm_i16x8_shl(differences, 4);
+  *second ^= differences;
+}
+INLINE void share_bytes(uint8_t *block) {
+  UNROLLED for (int i = 0; i < 8; i += 2) {
+    v128_t first = wasm_v128_load(block + 16 * i), second = wasm_v128_load(block + 16 * i + 16);
+    swap_nibbles(&first, &second);
+    wasm_v128_store(block + 16 * i, first);
+    wasm_v128_store(block + 16 * i + 16, second);
+  }
+}
+
+// Only a block that is all but zero has a subnormal scale here, so the short conversion will do.
+INLINE Scales q4_0_scale(Span span) {
+  v128_t words = word((Span){span.start}, 0);
+  return (Scales){from_upper_halves(span.half ? words : wasm_i32x4_shl(words, 16))};
+}
+INLINE void q4_0_reorder(uint8_t *span, bool) { share_bytes(span + 2 * PANEL_ROWS); }
+static const Format Q4_0 = {32, 18, 2, shared_nibbles, q4_0_scale, .group = 32, .centre = 8,
+                            .shares_bytes = true, .reorder = q4_0_reorder};
 
 INLINE Scales scale_and_minimum(Span span) {
   return (Scales){lower_half(word(span, 0)), -upper_half(word(span, 0))};
 }
-static const Format Q4_1 = {32, 20, 4, nibbles, scale_and_minimum, .group = 32,
-                            .has_offset = true};
+INLINE void q4_1_reorder(uint8_t *span, bool) { share_bytes(span + 4 * PANEL_ROWS); }
+static const Format Q4_1 = {32, 20, 4, shared_nibbles, scale_and_minimum, .group = 32,
+                            .has_offset = true, .shares_bytes = true, .reorder = q4_1_reorder};
 
 // 32 fifth bits, then 32 nibbles.
 INLINE v128_t five_bits(Span block, unsigned step) {
@@ -95,15 +129,23 @@ static const Format Q5_1 = {32, 24, 4, five_bits, scale_and_minimum, .group = 32
                             .has_offset = true};
 
 INLINE v128_t whole_bytes(Span block, unsigned step) { return word(block, 4 * step); }
-static const Format Q8_0 = {32, 34, 2, whole_bytes, one_scale, .group = 32, .is_signed = true};
+
+// ggml's quants are signed, and a panel's are 128 higher.
+INLINE void q8_0_reorder(uint8_t *span, bool) {
+  UNROLLED for (uint8_t *at = span + 2 * PANEL_ROWS; at < span + 34 * PANEL_ROWS; at += 16)
+    wasm_v128_store(at, wasm_v128_load(at) ^ BYTES(128));
+}
+static const Format Q8_0 = {32, 34, 2, whole_bytes, one_scale, .group = 32, .centre = 128,
+                            .is_wide = true, .reorder = q8_0_reorder};
 
 // In IQ4 types, each nibble picks one of sixteen unevenly spaced values.
 INLINE v128_t iq4_quants(Span block, unsigned step) {
   v128_t values =
-      wasm_i8x16_const(-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113);
+      wasm_u8x16_const(1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241);
   return pick_bytes(hoisted(values), nibbles(block, step));
 }
-static const Format IQ4_NL = {32, 18, 2, iq4_quants, one_scale, .group = 32, .is_signed = true};
+static const Format IQ4_NL = {32, 18, 2, iq4_quants, one_scale, .group = 32, .centre = 128,
+                              .is_wide = true};
 
 // One byte that is a power of two, then nibbles. The values are doubled, which makes them whole.
 INLINE v128_t mxfp4_quants(Span block, unsigned step) {
@@ -119,7 +161,7 @@ INLINE Scales mxfp4_scale(Span span) {
 static const Format MXFP4 = {32, 17, 1, mxfp4_quants, mxfp4_scale, .group = 32, .centre = 12};
 
 // Many columns repay unpacking a panel first. A span is then one group: its scale and its offset as
-// floats, and a byte for each quant.
+// floats, and a byte for each quant, unless the rows go on sharing their bytes.
 enum { UNPACKED_HEADER = 8 };
 
 INLINE Scales unpacked_scales(Span span) {
@@ -127,6 +169,6 @@ INLINE Scales unpacked_scales(Span span) {
 }
 
 INLINE size_t row_bytes(const Format *f, size_t depth) { return depth / f->weights * f->bytes; }
-INLINE size_t unpacked_panel_bytes(const Format *f, size_t depth) {
-  return depth / f->group * (UNPACKED_HEADER + f->group) * PANEL_ROWS;
+INLINE size_t panel_bytes(const Format *f, size_t depth) {
+  return PANEL_ROWS * row_bytes(f, depth);
 }

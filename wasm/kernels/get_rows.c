@@ -11,7 +11,7 @@ static void dequantize_row(const Format *f, float *out, const uint8_t *unpacked,
     float scale = scales.scale[row % 4], offset = f->has_offset ? scales.offset[row % 4] : 0;
     for (int step = 0; step < f->group / 4; step++, at += 4) {
       v128_t bytes = wasm_i32x4_splat(word(span, UNPACKED_HEADER + 4 * step)[row % 4]);
-      v128_t quants = wasm_i32x4_extend_low_i16x8(wasm_i16x8_extend_low_i8x16(bytes));
+      v128_t quants = wasm_u32x4_extend_low_u16x8(wasm_u16x8_extend_low_u8x16(bytes));
       *(Floats *)(out + at) = to_floats(quants - (f->has_offset ? 0 : f->centre)) * scale - offset;
     }
   }
@@ -19,10 +19,10 @@ static void dequantize_row(const Format *f, float *out, const uint8_t *unpacked,
 
 static void look_up(const void *job, size_t first, size_t end) {
   const Tensor *node = job, *table = node->src[0], *indices = node->src[1];
-  const Quantized *kernels = quantized_kernels(table->type);
+  const Quantized *kernels = kernels_with(table->type, PAIRS);  // which unpacks to whole bytes
   size_t depth = table->ne[0], rows = table->ne[1];
   uint8_t spare[PANEL_ROWS * table->nb[1]];
-  uint8_t unpacked[2 * unpacked_panel_bytes(kernels->format, depth)];
+  uint8_t unpacked[2 * panel_bytes(kernels->unpacked, depth)];
   for (size_t i = first; i < end; i++) {
     size_t row = ((const int32_t *)indices->data)[i], top = row - row % PANEL_ROWS;
     const uint8_t *panel = row_at(table, top, 0, 0);

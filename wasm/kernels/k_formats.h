@@ -116,13 +116,20 @@ static const Format Q3_K = {256, 110, 14, q3_k_quants, q3_k_factor, .group = 16,
 
 // Q4_K: two f16 factors, eight 6-bit scales and minima in 12 bytes, 128 bytes of nibbles.
 
-INLINE Place q4_k_stored(unsigned block, unsigned step) {
-  return (Place){{{block / 2 * 32 + 4 * step, block % 2 * 4, 4}}};
+// Two blocks are stored in the same bytes. In a panel two rows are, and each block has its own.
+INLINE void q4_k_reorder(uint8_t *span, bool back_to_stored) {
+  ROLLED for (uint8_t *at = span + 16 * PANEL_ROWS; at < span + 144 * PANEL_ROWS; at += 256) {
+    v128_t in[16];
+    UNROLLED for (int i = 0; i < 16; i++) in[i] = wasm_v128_load(at + 16 * i);
+    UNROLLED for (unsigned step = 0; step < 8; step++) {
+      size_t stored[2] = {2 * step, 2 * step + 1};
+      size_t in_panel[2] = {shared_place(step), 8 + shared_place(step)};
+      size_t *from = back_to_stored ? in_panel : stored, *to = back_to_stored ? stored : in_panel;
+      swap_nibbles(in + from[0], in + from[1]);
+      UNROLLED for (int i = 0; i < 2; i++) wasm_v128_store(at + 16 * to[i], in[from[i]]);
+    }
+  }
 }
-INLINE Place q4_k_in_panel(unsigned block, unsigned step) {
-  return (Place){{{16 * block + step % 4 * 4, step / 4 * 4, 4}}};
-}
-DEFINE_ORDER(q4_k, 16, 4, 0)
 INLINE Scales q4_k_factors(Span span) { return two_factors(span, 0); }
 // The first four of each are six bits of a byte. The last four are a nibble, and the two bits left.
 INLINE Multiples q4_k_multiples(Span span, unsigned run) {
@@ -131,8 +138,8 @@ INLINE Multiples q4_k_multiples(Span span, unsigned run) {
   return (Multiples){bit_field(word(span, 12), 0, 4, 0) | bit_field(scales, 6, 2, 4),
                      bit_field(word(span, 12), 4, 4, 0) | bit_field(minima, 6, 2, 4)};
 }
-static const Format Q4_K = {256, 144, 16, q4_k_quants, q4_k_factors, .group = 32,
-                            .has_offset = true, .multiples = q4_k_multiples,
+static const Format Q4_K = {256, 144, 16, shared_nibbles, q4_k_factors, .group = 32,
+                            .has_offset = true, .shares_bytes = true, .multiples = q4_k_multiples,
                             .reorder = q4_k_reorder};
 
 // Q5_K: the same, with 32 bytes of fifth bits before the nibbles.
@@ -185,4 +192,4 @@ INLINE Multiples iq4_xs_multiples(Span span, unsigned run) {
   return (Multiples){wasm_i8x16_sub(bytes, BYTES(32))};
 }
 static const Format IQ4_XS = {256, 136, 8, iq4_quants, iq4_xs_factor, .group = 32,
-                              .is_signed = true, .multiples = iq4_xs_multiples};
+                              .centre = 128, .is_wide = true, .multiples = iq4_xs_multiples};

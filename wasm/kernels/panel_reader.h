@@ -10,6 +10,7 @@ enum { MOST_VECTORS = 2 * PANEL_VECTORS };
 
 typedef struct {
   int vectors;
+  bool is_sixteenfold;  // the second half's sums are, so its scales are read that much smaller
   const uint8_t *span[2], *block[2];
   Scales factors[MOST_VECTORS];
   Multiples multiples[MOST_VECTORS];
@@ -22,12 +23,15 @@ INLINE Span span_of(const uint8_t *const starts[], int v) {
   return (Span){starts[v / PANEL_VECTORS], v % PANEL_VECTORS};
 }
 
+INLINE bool shrinks(const Reader *r, int v) { return r->is_sixteenfold && v % PANEL_VECTORS; }
+
 INLINE void begin_span(const Format *f, Reader *r) {
   UNROLLED for (int i = 0; i < 2; i++) r->block[i] = r->span[i] + PANEL_ROWS * f->header_bytes;
   if (f->multiples)
     EACH_OF(r, v) {
       Scales factors = f->factors(span_of(r->span, v));
-      r->factors[v] = (Scales){factors.scale * FLOATS(0x1p-24f), factors.offset * FLOATS(0x1p-24f)};
+      r->factors[v].scale = factors.scale * (shrinks(r, v) ? FLOATS(0x1p-28f) : FLOATS(0x1p-24f));
+      r->factors[v].offset = factors.offset * FLOATS(0x1p-24f);
     }
 }
 
@@ -37,15 +41,13 @@ INLINE void begin_run(const Format *f, Reader *r, unsigned run) {
   r->picker = hoisted(wasm_u32x4_const(0x00808080, 0x04808080, 0x08808080, 0x0C808080));
 }
 
-INLINE v128_t group_quants(const Format *f, const Reader *r, int v, int part, int step) {
-  return f->quants(span_of(r->block, v), 4 * part + step);
-}
-
 INLINE Scales group_scales(const Format *f, const Reader *r, int v) {
   Scales s = f->multiples ? r->factors[v] : f->factors(span_of(r->span, v));
   if (f->multiples) {
     s.scale *= to_floats(pick_bytes(r->multiples[v].scale, r->picker));
     s.offset *= to_floats(pick_bytes(r->multiples[v].offset, r->picker));
+  } else if (shrinks(r, v)) {
+    s.scale *= FLOATS(1.0f / 16);
   }
   return s;
 }

@@ -13,11 +13,12 @@ typedef void (*TileKernel)(PanelResults *out, const uint8_t *const panels[], con
                            size_t depth);
 
 typedef struct {
-  const Format *format;
+  const Format *format, *unpacked;
   Dot dot;
   void (*unpack)(void *unpacked, const uint8_t *const two_panels[], size_t depth);
   TileKernel one, two, four, eight, four_unpacked;
 } Quantized;
 
-// Gives NULL for a type that has no kernels.
+// Both give NULL for a type that has no kernels. The second takes the dot that suits the processor.
+const Quantized *kernels_with(Type type, Dot dot);
 const Quantized *quantized_kernels(Type type);

@@ -38,7 +38,7 @@ INLINE Block quantize(const Floats values[8], bool binary_scale) {
 // What the kernel for these weights expects.
 typedef struct {
   bool is_widened, has_short_sums, has_biased_sums;
-  int centre;
+  int centre, shared_centre;
   size_t columns;
 } Layout;
 
@@ -52,10 +52,12 @@ INLINE void store_group(Layout l, int size, uint32_t *words, const v128_t *halve
   float *floats = (float *)words;
   floats[WORD_SCALE * l.columns] = l.has_biased_sums ? ROUNDING_BIAS * scale : scale;
   floats[WORD_SUM * l.columns] = -scale * (first + second);
-  uint32_t bias = l.has_biased_sums ? words[WORD_SCALE * l.columns] : 0;
+  // A finite bias has this bit already. An infinite one becomes a NaN, which no sum can leave.
+  uint32_t bias = l.has_biased_sums ? words[WORD_SCALE * l.columns] | 1 << 22 : 0;
   words[WORD_START * l.columns] =
       l.has_short_sums ? (uint16_t)(-l.centre * first) | (uint32_t)(-l.centre * second) << 16
                        : bias - l.centre * (first + second);
+  words[WORD_SHARED * l.columns] = bias - l.shared_centre * (first + second);
 
   words += WORD_QUANTS * l.columns;
   UNROLLED for (int turn = 0; turn < size / 4; turn++) {
@@ -71,8 +73,8 @@ INLINE void store_group(Layout l, int size, uint32_t *words, const v128_t *halve
 
 void prepare_column(const Format *f, Dot dot, uint32_t *words, size_t columns, const float *values,
                     size_t depth) {
-  int centre = f->is_signed && dot == QUADS ? signed_quants_bias : f->centre;
-  Layout l = {is_widened(f, dot), has_short_sums(f, dot), has_biased_sums(f, dot), centre, columns};
+  Layout l = {is_widened(f, dot), has_short_sums(f, dot), has_biased_sums(f, dot),
+              own_centre(f, dot), shared_centre(f, dot), columns};
   bool binary_scale = has_binary_scale(f), is_one_group = f->group == BLOCK;
   size_t stride = columns * group_words(f, dot);
   ROLLED for (size_t at = 0; at < depth; at += BLOCK) {

@@ -56,7 +56,7 @@ typedef struct {
 } Pair;
 
 static void multiply_pair(const Product *p, const Quantized *k, size_t line, Pair pair) {
-  size_t depth = p->depth, unpacked_bytes = unpacked_panel_bytes(k->format, depth);
+  size_t depth = p->depth, unpacked_bytes = panel_bytes(k->unpacked, depth);
   uint8_t *unpacked = __builtin_alloca_with_align(2 * unpacked_bytes, 8 * 64);
   bool unpacks = p->columns >= FEWEST_UNPACKED;
   if (unpacks) k->unpack(unpacked, pair.panels, depth);
@@ -83,13 +83,13 @@ static void multiply_pair(const Product *p, const Quantized *k, size_t line, Pai
 // Goes through the two halves of the rows side by side, a panel of each at a time.
 static void multiply_rows(const Product *p, size_t first_row, size_t end_row) {
   const Quantized *k = quantized_kernels(p->type);
-  size_t line = column_bytes(p), panel_bytes = PANEL_ROWS * row_bytes(k->format, p->depth);
-  uint8_t *spare = __builtin_alloca_with_align(2 * panel_bytes, 8 * 64);
+  size_t line = column_bytes(p), spare_bytes = panel_bytes(k->format, p->depth);
+  uint8_t *spare = __builtin_alloca_with_align(2 * spare_bytes, 8 * 64);
   size_t half = PANEL_ROWS * divide_up(end_row - first_row, 2 * PANEL_ROWS);
   for (size_t row = first_row; row < first_row + half; row += PANEL_ROWS) {
     Pair pair = {row + half < end_row ? 2 : 1, {row, row + half}};
     for (size_t i = 0; i < pair.count; i++)
-      pair.panels[i] = panel_at(p, k->format, pair.rows[i], spare + i * panel_bytes);
+      pair.panels[i] = panel_at(p, k->format, pair.rows[i], spare + i * spare_bytes);
     pair.panels[1] = pair.panels[pair.count - 1];
     multiply_pair(p, k, line, pair);
   }
