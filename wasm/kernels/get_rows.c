@@ -27,7 +27,7 @@ static void look_up(const void *job, size_t first, size_t end) {
     size_t row = ((const int32_t *)indices->data)[i], top = row - row % PANEL_ROWS;
     const uint8_t *panel = row_at(table, top, 0, 0);
     if (top + PANEL_ROWS > rows) {
-      interleave_panel(kernels->format, spare, panel, table->nb[1], rows - top, depth);
+      kernels->interleave(spare, panel, table->nb[1], rows - top, depth);
       panel = spare;
     }
     kernels->unpack(unpacked, (const uint8_t *[]){panel, panel}, depth);

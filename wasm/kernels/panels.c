@@ -1,5 +1,6 @@
 #include "panels.h"
 
+#include "panel_writer.h"
 #include "team.h"
 
 // Our own bits in a tensor's flags, far above the engine's.
@@ -10,52 +11,6 @@ static double repacked_bytes;
 EXPORT(count_repacked) double count_repacked(void) { return repacked_bytes; }
 
 EXPORT(mark_as_weights) void mark_as_weights(Tensor *tensor) { tensor->flags |= FLAG_WEIGHTS; }
-
-// A stored span is whole words and at most one shorter field: the scale at the start of a plain
-// type, or the factor at the end of a K type.
-static size_t odd_bytes_of(const Format *f) { return f->bytes % 4; }
-static size_t first_word(const Format *f) { return f->weights == BLOCK ? odd_bytes_of(f) : 0; }
-static size_t odd_offset(const Format *f) { return first_word(f) ? 0 : f->bytes - odd_bytes_of(f); }
-
-// Where a row's odd field lies among the eight. Two rows' f16 share a word: see `lone_half`.
-static size_t odd_place(const Format *f, size_t row) {
-  return PANEL_ROWS * odd_offset(f) + (odd_bytes_of(f) == 2 ? row % 4 * 4 + row / 4 * 2 : row);
-}
-
-static void reorder_panel(const Format *f, uint8_t *panel, size_t depth, bool back_to_stored) {
-  if (!f->reorder) return;
-  for (size_t span = 0; span < row_bytes(f, depth); span += f->bytes)
-    f->reorder(panel + PANEL_ROWS * span, back_to_stored);
-}
-
-void interleave_panel(const Format *f, uint8_t *panel, const uint8_t *row, size_t stride,
-                      size_t count, size_t depth) {
-  size_t bytes = f->bytes, odd = odd_bytes_of(f), odd_at = odd_offset(f);
-  size_t first = first_word(f), last = first + bytes - odd - 16, end = row_bytes(f, depth);
-  for (size_t half = 0; half < PANEL_VECTORS; half++) {
-    const uint8_t *rows[4];
-    UNROLLED for (size_t r = 0; r < 4; r++)
-      rows[r] = row + smaller(4 * half + r, count - 1) * stride;
-    for (size_t span = 0; span < end; span += bytes) {
-      uint8_t *out = panel + PANEL_ROWS * span;
-      // Four words at a time. The last four may overlap those before.
-      for (size_t next = first; next < last + 16; next += 16) {
-        size_t at = smaller(next, last);
-        v128_t words[4];
-        UNROLLED for (int r = 0; r < 4; r++) words[r] = wasm_v128_load(rows[r] + span + at);
-        transpose(words);
-        UNROLLED for (int w = 0; w < 4; w++)
-          wasm_v128_store(out + PANEL_ROWS * (at + 4 * w) + 16 * half, words[w]);
-      }
-      UNROLLED for (size_t r = 0; r < 4; r++) {
-        uint8_t *place = out + odd_place(f, 4 * half + r);
-        if (odd == 2) __builtin_memcpy(place, rows[r] + span + odd_at, 2);
-        if (odd == 1) *place = rows[r][span + odd_at];
-      }
-    }
-  }
-  reorder_panel(f, panel, depth, false);
-}
 
 static void extract_row(const Format *f, uint8_t *out, const uint8_t *panel, size_t row,
                         size_t depth) {
@@ -77,11 +32,11 @@ static uint8_t *panel_at(const Tensor *t, size_t index) {
 
 static void repack_panels(const void *tensor, size_t first, size_t end) {
   const Tensor *t = tensor;
+  const Quantized *k = quantized_kernels(t->type);
   uint8_t stored[PANEL_ROWS * t->nb[1]];
   for (size_t index = first; index < end; index++) {
     __builtin_memcpy(stored, panel_at(t, index), sizeof stored);
-    interleave_panel(quantized_kernels(t->type)->format, panel_at(t, index), stored, t->nb[1],
-                     PANEL_ROWS, t->ne[0]);
+    k->interleave(panel_at(t, index), stored, t->nb[1], PANEL_ROWS, t->ne[0]);
   }
 }
 
@@ -109,7 +64,8 @@ void keep_as_stored(Tensor *tensor) {
   uint8_t panel[PANEL_ROWS * t->nb[1]];
   for (size_t index = 0; index < panel_count(t); index++) {
     __builtin_memcpy(panel, panel_at(t, index), sizeof panel);
-    reorder_panel(f, panel, t->ne[0], true);
+    for (size_t span = 0; f->reorder && span < sizeof panel; span += PANEL_ROWS * f->bytes)
+      f->reorder(panel + span, true);
     for (size_t row = 0; row < PANEL_ROWS; row++)
       extract_row(f, panel_at(t, index) + row * t->nb[1], panel, row, t->ne[0]);
   }

@@ -7,10 +7,6 @@
 
 #include "quantized.h"
 
-// Makes a panel of `count` rows, repeating the last one if they are fewer than eight.
-void interleave_panel(const Format *f, uint8_t *panel, const uint8_t *row, size_t stride,
-                      size_t count, size_t depth);
-
 // Repacks a model's weights, with all threads, if that has not been done. Returns whether the
 // tensor is now in panels: views, caches and computed tensors never are.
 bool repack(Tensor *tensor);

@@ -2,6 +2,7 @@
 #include "quantized.h"
 
 #include "k_formats.h"
+#include "panel_writer.h"
 #include "quantized_tile.h"
 
 // Every type, with the forms that it is unpacked to for pairs and for quads.
@@ -49,35 +50,43 @@ DEFINE_UNPACKED(OFFSET_SHARED, 32, 4, .has_offset = true)
 DEFINE_UNPACKED(BOTH_32, 32, 8, .centre = 16, .has_offset = true)
 DEFINE_UNPACKED(WIDE_32, 32, 8, .centre = 128, .is_wide = true)
 
-#define DEFINE_DOT(dot, format, unpacked)                                                          \
+#define DEFINE_KERNELS(dot, format, unpacked)                                                      \
   DEFINE_TILE(dot, format, 1)                                                                      \
   DEFINE_TILE(dot, format, 2)                                                                      \
   DEFINE_TILE(dot, format, 4)                                                                      \
   DEFINE_TILE(dot, format, 8)                                                                      \
   static void format##_##dot##_unpack(void *out, const uint8_t *const panels[], size_t depth) {    \
     unpack_panels(&format, &unpacked, out, panels, depth);                                         \
-  }
-
-#define LIST_DOT(dot, format, unpacked)                                                            \
-  [dot] = {&format, &unpacked, dot, format##_##dot##_unpack, format##_##dot##_1,                   \
-           format##_##dot##_2, format##_##dot##_4, format##_##dot##_8, unpacked##_##dot##_4},
+  }                                                                                                \
+  static const Quantized format##_##dot = {                                                        \
+      &format, &unpacked, dot, format##_interleave, format##_##dot##_unpack, format##_##dot##_1,   \
+      format##_##dot##_2, format##_##dot##_4, format##_##dot##_8, unpacked##_##dot##_4};
 
 #define DEFINE_TYPE(format, for_pairs, for_quads)                                                  \
-  DEFINE_DOT(PAIRS, format, for_pairs)                                                             \
-  EACH_QUADS(DEFINE_DOT, format, for_quads)                                                        \
-  static const Quantized format##_KERNELS[] = {LIST_DOT(PAIRS, format, for_pairs)                  \
-                                               EACH_QUADS(LIST_DOT, format, for_quads)};
+  static void format##_interleave(uint8_t *panel, const uint8_t *row, size_t stride, size_t count, \
+                                  size_t depth) {                                                  \
+    interleave_panel(&format, panel, row, stride, count, depth);                                   \
+  }                                                                                                \
+  DEFINE_KERNELS(PAIRS, format, for_pairs)                                                         \
+  EACH_QUADS(DEFINE_KERNELS, format, for_quads)
 
 EACH_TYPE(DEFINE_TYPE)
 
-static Dot chosen_dot = PAIRS;
+// Bytes below 128 read the same with either sign, and the compiler drops what is never chosen.
+INLINE Dot dot_for(const Format *f, Dot dot) {
+  return dot == SIGNED_QUADS && !f->is_wide && !f->shares_bytes ? QUADS : dot;
+}
 
-#define CHOOSE(format, ...) if (type == TYPE_##format) return format##_KERNELS + dot;
+#define CHOOSE(own, format) \
+  if (type == TYPE_##format && dot_for(&format, dot) == own) return &format##_##own;
+#define CHOOSE_DOT(format, ...) EACH_DOT(CHOOSE, format)
 
 const Quantized *kernels_with(Type type, Dot dot) {
-  EACH_TYPE(CHOOSE)
+  EACH_TYPE(CHOOSE_DOT)
   return NULL;
 }
+
+static Dot chosen_dot = PAIRS;
 
 const Quantized *quantized_kernels(Type type) { return kernels_with(type, chosen_dot); }
 

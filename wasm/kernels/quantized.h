@@ -15,6 +15,8 @@ typedef void (*TileKernel)(PanelResults *out, const uint8_t *const panels[], con
 typedef struct {
   const Format *format, *unpacked;
   Dot dot;
+  // Makes a panel of `count` rows, repeating the last one if they are fewer than eight.
+  void (*interleave)(uint8_t *panel, const uint8_t *row, size_t stride, size_t count, size_t depth);
   void (*unpack)(void *unpacked, const uint8_t *const two_panels[], size_t depth);
   TileKernel one, two, four, eight, four_unpacked;
 } Quantized;

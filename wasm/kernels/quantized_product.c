@@ -31,11 +31,11 @@ static void prepare_tiles(const void *job, size_t first, size_t end) {
 }
 
 // Rows that are not in panels already are interleaved into `spare` for each use.
-static const uint8_t *panel_at(const Product *p, const Format *f, size_t row, uint8_t *spare) {
+static const uint8_t *panel_at(const Product *p, const Quantized *k, size_t row, uint8_t *spare) {
   const uint8_t *stored = p->weights + row * p->weight_stride;
   size_t count = smaller(PANEL_ROWS, p->rows - row);
   if (p->is_repacked && count == PANEL_ROWS) return stored;
-  interleave_panel(f, spare, stored, p->weight_stride, count, p->depth);
+  k->interleave(spare, stored, p->weight_stride, count, p->depth);
   return spare;
 }
 
@@ -89,7 +89,7 @@ static void multiply_rows(const Product *p, size_t first_row, size_t end_row) {
   for (size_t row = first_row; row < first_row + half; row += PANEL_ROWS) {
     Pair pair = {row + half < end_row ? 2 : 1, {row, row + half}};
     for (size_t i = 0; i < pair.count; i++)
-      pair.panels[i] = panel_at(p, k->format, pair.rows[i], spare + i * spare_bytes);
+      pair.panels[i] = panel_at(p, k, pair.rows[i], spare + i * spare_bytes);
     pair.panels[1] = pair.panels[pair.count - 1];
     multiply_pair(p, k, line, pair);
   }
