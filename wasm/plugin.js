@@ -1,5 +1,5 @@
 // Runs ahead of Emscripten's glue, in the engine's worker and in each of its threads.
-// prepare.py writes the manifest, and makes the glue call the four methods of createPlugin.
+// prepare.py writes the manifest, and makes the glue call the five methods of createPlugin.
 
 /**
  * @typedef {object} Manifest
@@ -9,7 +9,7 @@
  * @property {{variants: Variant[], types: Record<string, number>,
  *   slots: Record<string, number>}} kernels
  *
- * @typedef {{simd: string, module: string, dataBytes: number, dataAlignment: number,
+ * @typedef {{simd: string, file: string, dataBytes: number, dataAlignment: number,
  *   tableSize: number}} Variant The kernels, compiled for one kind of SIMD.
  * @typedef {{module: WebAssembly.Module, data: number, tableSize: number}} Library
  *   The kernels and their data.
@@ -26,27 +26,18 @@ function fromBase64(text) {
   return bytes;
 }
 
-/**
- * Compiles the first variant whose instructions this browser has.
- * @param {Variant[]} variants
- */
-function compileFirst(variants) {
-  for (const variant of variants) {
-    const bytes = fromBase64(variant.module);
-    if (WebAssembly.validate(bytes)) return { ...variant, module: new WebAssembly.Module(bytes) };
-  }
-  throw new Error("This browser lacks WebAssembly instructions that they need.");
-}
-
 /** @param {Manifest} manifest */
 export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
   const worker = /** @type {any} */ (self);
+  const isWanted = worker.llamatabConfig?.kernels !== false;
   /** @type {(value: number) => any} */
   const word = is64 ? BigInt : Number;
   /** @type {Exports} */
   const stock = {};
   /** @type {WebAssembly.Memory} */
   let memory;
+  /** @type {(Variant & {module: WebAssembly.Module}) | undefined} */
+  let compiled;
   /** @type {Library | undefined} Set once this thread runs our kernels. */
   let installed;
   /** What the kernels' leading thread asks and tells. The engine's hooks may fill these in. */
@@ -119,8 +110,9 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
 
   /** Throws the reason if the stock kernels have to stay. */
   function loadKernels() {
-    if (worker.llamatabConfig?.kernels === false) throw new Error("They were switched off.");
-    const { simd, module, dataBytes, dataAlignment, tableSize } = compileFirst(needs.variants);
+    if (!isWanted) throw new Error("They were switched off.");
+    if (!compiled) throw new Error("This browser lacks WebAssembly instructions that they need.");
+    const { simd, module, dataBytes, dataAlignment, tableSize } = compiled;
     const allocated = Number(stock.malloc(word(dataBytes + dataAlignment)));
     const data = Math.ceil(allocated / dataAlignment) * dataAlignment;
     new Uint8Array(memory.buffer, data, dataBytes).fill(0);
@@ -162,6 +154,19 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
   }
 
   return {
+    /**
+     * In the engine's worker, while the engine is fetched. Takes the first variant of the kernels
+     * whose instructions this browser has.
+     * @param {(name: string) => Promise<BufferSource>} read Gives a file beside the engine's.
+     */
+    async compile(read) {
+      for (const variant of isWanted ? needs.variants : []) {
+        const module = await WebAssembly.compile(await read(variant.file)).catch(() => undefined);
+        compiled = module && { ...variant, module };
+        if (compiled) return;
+      }
+    },
+
     /**
      * In every thread, once the engine is instantiated.
      * @param {WebAssembly.Exports} exports

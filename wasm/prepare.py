@@ -14,6 +14,11 @@ _HERE = Path(__file__).parent
 _PREFIX = "llamatab:"  # keeps our exports apart from the engine's own
 # Text in Emscripten's glue -> our call, which goes in front of it.
 _GLUE_CALLS = {
+    "var result=await instantiateAsync(": (
+        "var llamatabKernels=llamatabPlugin.compile("
+        "name=>readAsync(wasmBinaryFile.replace(/[^/]*$/,name)).catch(abort));"
+    ),
+    "var exports=receiveInstantiationResult(result);": "await llamatabKernels;",
     "wasmExports=instance.exports;": "llamatabPlugin.attach(instance.exports,wasmMemory);",
     'Module["onRuntimeInitialized"]?.();': "llamatabPlugin.start();",
     'cmd:"run",': "llamatab:llamatabPlugin.invitation(),",
@@ -46,7 +51,7 @@ def prepare(
     variants: Sequence[str] = ("relaxed", "standard"),
     defines: Sequence[str] = (),
 ) -> None:
-    """Writes wllama.wasm (relinked) and plugin.js (the code for wllama's `jsPath`).
+    """Writes wllama.wasm (relinked), plugin.js (the code for wllama's `jsPath`) and the kernels.
 
     The kernels are compiled for each kind of SIMD in `variants`, and a browser takes the first
     that it has. `defines` are for the C compiler.
@@ -73,7 +78,7 @@ def prepare(
     }
     kernels = {
         "variants": [
-            {"simd": name, "module": _base64(module), **memory_needs(module)}
+            {"simd": name, "file": f"kernels-{name}.wasm", **memory_needs(module)}
             for name, module in modules.items()
         ],
         "types": kernel_symbols.WEIGHT_TYPES,
@@ -87,6 +92,8 @@ def prepare(
     out_dir.mkdir(parents=True, exist_ok=True)
     (out_dir / "wllama.wasm").write_bytes(relinker.write())
     (out_dir / "plugin.js").write_text(script, encoding="utf-8")
+    for name, module in modules.items():
+        (out_dir / f"kernels-{name}.wasm").write_bytes(module)
 
 
 def patch_glue(glue: str, *, is64: bool) -> str:

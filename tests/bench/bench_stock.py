@@ -1,11 +1,10 @@
 """Each of our builds beside unmodified wllama, which is so slow that its prompt must be short."""
 
-import shutil
 from functools import partial
 
 from tests.bench.contenders import Ours, Stock
 from tests.bench.rows import Row
-from tests.support.kernels import deny_relaxed_simd
+from tests.support.kernels import copy_with_kernels_changed, deny_relaxed_simd
 from tests.support.native import real_size_model
 
 LENGTH, REPLY = 16, 8
@@ -28,9 +27,8 @@ def run(bench):
 def _without_relaxed_simd(bench, harness, path, build, folder):
     """Chromium has no switch for it, so the site's relaxed kernels are made invalid."""
     base, mounts = f"/runtime/{folder}/", bench.server.mounts
-    mounts[base] = shutil.copytree(mounts["/"] / "runtime" / folder, bench.folder / folder)
-    script = mounts[base] / "plugin.js"
-    script.write_text(deny_relaxed_simd(script.read_text("utf-8")), "utf-8")
+    engine = mounts["/"] / "runtime" / folder
+    mounts[base] = copy_with_kernels_changed(engine, bench.folder / folder, deny_relaxed_simd)
     try:
         ours = Ours(harness, path, build=build)
     finally:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 
-from tests.support.kernels import tensor, with_modules_changed
+from tests.support.kernels import copy_with_kernels_changed, tensor
 from tests.support.weights import random_weights
 from wasm.kernel_symbols import WEIGHT_TYPES
 
@@ -196,7 +196,6 @@ def with_wrong_mask(module):
     ],
 )
 def test_the_stock_kernels_take_over(start_bare_engine, bare_site, damage, config, reason):
-    script = with_modules_changed((bare_site / "wllama/plugin.js").read_text("utf-8"), damage)
-    (bare_site / "wllama/damaged.js").write_text(script, "utf-8")
-    with start_bare_engine("main", script="damaged.js", config=config) as engine:
+    copy_with_kernels_changed(bare_site / "main", bare_site / damage.__name__, damage)
+    with start_bare_engine(damage.__name__, config=config) as engine:
         assert engine.report == {"active": False, "kernels": [], "reason": reason, "operations": 0}

@@ -8,7 +8,6 @@ import base64
 import contextlib
 import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -23,25 +22,17 @@ from toolchain.assemble import shared_files
 from toolchain.checkout import NODE_MODULES
 from wasm.prepare import prepare
 
-# Each build's folder and script. "strict" is the main build with ARM's meaning of the byte dot
-# product, and a trap on any other operand that x86 and ARM would treat differently. The "standard"
-# builds are what a browser without relaxed SIMD runs.
-BUILDS = {
-    "main": ("wllama", "plugin.js"),
-    "compat": ("wllama-compat", "plugin.js"),
-    "strict": ("strict", "plugin.js"),
-    "main-standard": ("wllama", "standard.js"),
-    "compat-standard": ("wllama-compat", "standard.js"),
-}
+# Each is a folder. "strict" is the main build with ARM's meaning of the byte dot product, and a trap
+# on any other operand that x86 and ARM would treat differently. The "standard" builds are what a
+# browser without relaxed SIMD runs.
+BUILDS = ("main", "compat", "strict", "main-standard", "compat-standard")
 
 
 class BareEngine:
-    def __init__(self, send, build, *, script=None, config=None):
+    def __init__(self, send, build, *, config=None):
         """`send` takes a message for bare_engine/worker.js as JSON, and gives the answer."""
         self._send = send
-        folder, usual_script = BUILDS[build]
-        start = {"folder": f"{folder}/", "script": script or usual_script, "config": config}
-        self.report = self._ask("start", start)
+        self.report = self._ask("start", {"folder": f"{build}/", "config": config})
 
     def _ask(self, *message):
         return self._send(json.dumps(message))
@@ -86,18 +77,17 @@ def tensor(array, kind=None, depth=None, **more):
     return described
 
 
-def with_modules_changed(script, change):
-    """plugin.js, with `change` applied to the bytes of each variant of the kernels."""
+def copy_with_kernels_changed(engine, out, change):
+    """A copy of an engine's folder, with `change` applied to the bytes of each variant."""
+    shutil.copytree(engine, out)
+    for file in out.glob("kernels-*.wasm"):
+        file.write_bytes(change(file.read_bytes()))
+    return out
 
-    def changed(found):
-        return base64.b64encode(change(base64.b64decode(found[0]))).decode()
 
-    return re.sub(r'(?<="module": ")[^"]+', changed, script)
-
-
-def deny_relaxed_simd(script):
+def deny_relaxed_simd(module):
     """As a browser without relaxed SIMD sees the kernels: `dot_quads` is no instruction."""
-    return with_modules_changed(script, lambda code: code.replace(b"\xfd\x93\x02", b"\xfd\xff\x7f"))
+    return module.replace(b"\xfd\x93\x02", b"\xfd\xff\x7f")
 
 
 @pytest.fixture(scope="session")
@@ -106,10 +96,9 @@ def bare_site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kernels")
     shutil.copytree(Path(__file__).with_name("bare_engine"), folder, dirs_exist_ok=True)
     files = shared_files()
-    for name in ("wllama", "wllama-compat"):
-        shutil.copytree(files[f"runtime/{name}/plugin.js"].parent, folder / name)
-        script = (folder / name / "plugin.js").read_text("utf-8")
-        (folder / name / "standard.js").write_text(deny_relaxed_simd(script), "utf-8")
+    for build, name in (("main", "wllama"), ("compat", "wllama-compat")):
+        engine = shutil.copytree(files[f"runtime/{name}/plugin.js"].parent, folder / build)
+        copy_with_kernels_changed(engine, folder / f"{build}-standard", deny_relaxed_simd)
     package = NODE_MODULES / "@wllama/wllama"
     prepare(
         package, folder / "strict", compat=False, variants=["relaxed"], defines=["STRICT_OPERANDS"]
@@ -147,7 +136,7 @@ def _in_node(command, folder):
 
 @pytest.fixture(scope="session")
 def start_bare_engine(request, bare_site):
-    """`with start_bare_engine(build, script=..., config=...) as engine` gives a `BareEngine`."""
+    """`with start_bare_engine(build, config=...) as engine` gives a `BareEngine`."""
 
     @contextlib.contextmanager
     def start(build, **options):

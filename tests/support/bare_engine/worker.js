@@ -37,7 +37,7 @@ function makeContext(bytes) {
 }
 
 const commands = {
-  start({ folder, config, script }) {
+  start({ folder, config }) {
     const absolute = (name) => new URL(folder + name, self.location).pathname;
     return new Promise((resolve) => {
       self.llamatabConfig = config;
@@ -50,10 +50,10 @@ const commands = {
       self.Module = {
         noInitialRun: true,
         locateFile: absolute,
-        mainScriptUrlOrBlob: absolute(script),
+        mainScriptUrlOrBlob: absolute("plugin.js"),
         pthreadPoolSize: THREADS - 1,
       };
-      importScripts(absolute(script));
+      importScripts(absolute("plugin.js"));
     });
   },
 
