@@ -4,7 +4,7 @@
 const site = new URL("../", import.meta.url);
 const LOG_LINES = 600;
 // The scripts that run in the engine's worker, ahead of the plug-in. They share one scope.
-const HOOKS = "drafts files handover heap key-order lanes request sampling server state text";
+const HOOKS = "drafts files handover heap key-order lanes pages request sampling server state text";
 const GPU = "device nudge operands thrift vector-product";
 const WORKER_SCRIPTS = [
   ...GPU.split(" ").map((name) => `gpu/${name}.js`),
@@ -103,7 +103,8 @@ export class Launch {
       import(new URL("runtime/wllama/index.js", site).href),
       workerCode(compat),
     ]);
-    const config = JSON.stringify({ kernels, lifeline: this.#lifeline });
+    const spareCores = gpu ? 0 : threads - 1;
+    const config = JSON.stringify({ kernels, spareCores, lifeline: this.#lifeline });
     const jsPath = { code: `self.llamatabConfig = ${config};\n${script}` };
     const wasmPath = new URL(`${folderOf(compat)}/wllama.wasm`, site).href;
     // wllama's own cache is not used, and would throw where storage is missing.

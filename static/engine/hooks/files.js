@@ -2,6 +2,7 @@
 // not cleared. Left alone, wllama fetches each tensor through Python's thread and copies it twice.
 
 import { address } from "./heap.js";
+import { endPageHelpers, preparePages } from "./pages.js";
 
 /**
  * @typedef {import("./heap.js").Pointer} Pointer
@@ -19,8 +20,19 @@ async function openDirectly({ blob, handle }) {
   opened?.close();
 }
 
+/** wllama looks the file up anew at each seek, and it seeks twice for each word of a vocabulary. */
+function quickenSeeks() {
+  // @ts-expect-error Emscripten's glue, which follows in the same script, defines it.
+  const { stream_ops: operations, ops_table: table } = MEMFS;
+  const FROM_END = 2;
+  table.file.stream.llseek = (/** @type {unknown} */ stream, offset = 0, whence = 0) =>
+    (whence === FROM_END ? operations.llseek : operations._llseek)(stream, offset, whence);
+}
+
 /** @param {import("../hooks.js").Engine} engine @returns {import("../hooks.js").Commands} */
-export function addFiles({ plugin: { stock, replace }, heap, post }) {
+export function addFiles(engine) {
+  const { plugin, heap, post } = engine;
+  const { stock, replace } = plugin;
   /** @type {Map<string, {blob: Blob, opened?: FileSystemSyncAccessHandle}>} */
   const files = new Map();
 
@@ -66,11 +78,15 @@ export function addFiles({ plugin: { stock, replace }, heap, post }) {
   return {
     /** @param {GivenFile[]} given */
     async beginLoad(given) {
+      const bytes = given.reduce((sum, file) => sum + file.blob.size, 0);
+      preparePages(engine, bytes);
+      quickenSeeks();
       for (const file of given) {
         files.set(file.name, { blob: file.blob, opened: await openDirectly(file) });
       }
     },
     endLoad() {
+      endPageHelpers();
       for (const [name, { blob, opened }] of files) {
         opened?.close();
         files.set(name, { blob });

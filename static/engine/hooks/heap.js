@@ -127,8 +127,10 @@ export class Heap {
 
   /** The bytes of a `std::string`, which holds short text in itself. @param {number} at */
   string(at) {
-    const [last] = this.bytes(at + 3 * this.WORD - 1, 1);
-    const [data, size] = last & LONG_STRING ? this.words(at, 2) : [at, last];
+    const head = this.bytes(at, 3 * this.WORD);
+    const last = head[head.length - 1];
+    if (!(last & LONG_STRING)) return head.slice(0, last);
+    const [data, size] = this.words(at, 2);
     return this.bytes(data, size).slice();
   }
 
