@@ -20,8 +20,8 @@ def beside_native(bench, ours, name, **target):
     native = Native(ours.path, ours.report["threads"])
     prefills = partial(ours.prefill, ours.prompt_of(length)), partial(native.prefill, length)
     decodes = partial(ours.decode, reply), partial(native.decode, reply)
-    for work, both in ((f"Prefill of {length}", prefills), ("Decode", decodes)):
-        own, peer = bench.alternate(*both)
+    for work, both, times in ((f"Prefill of {length}", prefills, 2), ("Decode", decodes, 3)):
+        own, peer = bench.alternate(*both, times=1 if bench.quick else times)
         yield Row(f"{work}, {name}", "tokens/s", own, native.name, peer, paired=True, **target)
 
 

@@ -58,6 +58,7 @@ def run(bench):
     harness, source = bench.harness(), bench.server.share(real_size_model())
     load, read = (partial(harness.call, each, 600, source=source) for each in (load_ms, read_ms))
     load()  # which downloads it
-    loads, *reads = bench.alternate(load, *(partial(read, way=way) for way in WAYS.values()))
+    ways = (partial(read, way=way) for way in WAYS.values())
+    loads, *reads = bench.alternate(load, *ways, times=3)
     for name, times in zip(WAYS, reads, strict=True):
         yield Row("Loading SmolLM2-1.7B Q4_0", "ms", loads, name, times, at_most=1.5)

@@ -33,13 +33,14 @@ def run(bench):
     harness = bench.harness()
     ask = partial(harness.call, reply, 600, source=bench.server.share(real_size_model()))
     ask(question=EDIT, tokens=24, drafts=True)  # the browser compiles hot code meanwhile
-    for work, question, tokens, least in [
-        ("Changing a word in a pasted letter", EDIT, 128, 1.5),
-        ("Rewording that letter", REWORD, 64, None),
-        ("Writing a story", WRITE, 96, 0.97),
+    # It takes many rounds to tell a loss of 3% from the machine's noise.
+    for work, question, tokens, least, times in [
+        ("Changing a word in a pasted letter", EDIT, 128, 1.5, 1),
+        ("Rewording that letter", REWORD, 64, None, 1),
+        ("Writing a story", WRITE, 96, 0.97, 7),
     ]:
         calls = [partial(ask, question=question, tokens=tokens, drafts=on) for on in (True, False)]
-        drafted, plain = bench.alternate(*calls)
+        drafted, plain = bench.alternate(*calls, times=times)
         assert len({text for text, _ in drafted + plain}) == 1, "The replies differ."
         timings = drafted[0][1]
         work += f", {timings.get('draft_n_accepted', 0)} of {timings.get('draft_n', 0)} drafts kept"
