@@ -22,9 +22,9 @@ from toolchain.assemble import shared_files
 from toolchain.checkout import NODE_MODULES
 from wasm.prepare import prepare
 
-# Each is a folder. "strict" is the main build with ARM's meaning of the byte dot product, and a trap
-# on any other operand that x86 and ARM would treat differently. The "standard" builds are what a
-# browser without relaxed SIMD runs.
+# Each is a folder. "strict" is the main build with ARM's meaning of the byte dot product, and a
+# trap on any other operand that x86 and ARM would treat differently. The "standard" builds are what
+# a browser without relaxed SIMD runs.
 BUILDS = ("main", "compat", "strict", "main-standard", "compat-standard")
 
 
