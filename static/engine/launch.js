@@ -5,7 +5,7 @@ const site = new URL("../", import.meta.url);
 const LOG_LINES = 600;
 // The scripts that run in the engine's worker, ahead of the plug-in. They share one scope.
 const HOOKS = "drafts files handover heap key-order lanes pages request sampling server state text";
-const GPU = "device nudge operands thrift vector-product";
+const GPU = "device nudge thrift vector-product";
 const WORKER_SCRIPTS = [
   ...GPU.split(" ").map((name) => `gpu/${name}.js`),
   ...HOOKS.split(" ").map((name) => `engine/hooks/${name}.js`),

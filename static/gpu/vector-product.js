@@ -4,8 +4,6 @@
 //
 // The input is llama.cpp's Q8_1: nine words for 32 values, of which the first begins with their step.
 
-import { productOperands } from "./operands.js";
-
 const VECTOR_THREADS = 128;
 
 /**
@@ -87,7 +85,25 @@ export function vectorProduct(type) {
     enable subgroups;
     requires packed_4x8_integer_dot_product;
 
-    ${productOperands(word, "u32")}
+    // What llama.cpp binds. Weights are counted in blocks. Dimensions 2 and 3 count matrices, and
+    // several of the input's may share one of the weights'.
+    struct Shape {
+      weights_at: u32, input_at: u32, output_at: u32, rows: u32, columns: u32, depth: u32,
+      stride1: u32, input_stride1: u32, stride2: u32, input_stride2: u32,
+      stride3: u32, input_stride3: u32, count2: u32, count3: u32, repeat2: u32, repeat3: u32,
+    }
+    @group(0) @binding(0) var<storage, read_write> weights: array<${word}>;
+    @group(0) @binding(1) var<storage, read_write> input: array<u32>;
+    @group(0) @binding(2) var<storage, read_write> output: array<f32>;
+    @group(0) @binding(3) var<uniform> shape: Shape;
+
+    fn matrices() -> u32 { return shape.count2 * shape.repeat2 * shape.count3 * shape.repeat3; }
+    fn weights_of(matrix: u32) -> u32 {
+      let wide = shape.count2 * shape.repeat2;
+      return shape.weights_at + matrix / wide / shape.repeat3 * shape.stride3
+        + matrix % wide / shape.repeat2 * shape.stride2;
+    }
+
     var<workgroup> shares: array<vec4<f32>, ${VECTOR_THREADS / 4}>;
 
     const ONES = vec4(0x01010101u);

@@ -25,7 +25,6 @@ _COUNTS = {
     "writes": ("Buffer writes a token", None),
     "bindGroups": ("Bind groups made a token", None),
 }
-_PEERS = ("wllama", "llamatab on llama.cpp's shaders")
 _PROMPT, _REPLY = 512, 64
 _WORD = 260  # " the". Seeded weights would write half characters, on which wllama crashes.
 _MLC = {"1B": "Llama-3.2-1B-Instruct-q4f16_1-MLC", "8B": "Llama-3.1-8B-Instruct-q4f16_1-MLC"}
@@ -41,7 +40,8 @@ _LOAD_WEB_LLM = """async ([runtime, id]) => {
 }"""
 _DECODE_WEB_LLM = """async (max_tokens) => {
   const request = { prompt: "Once upon a time", max_tokens, temperature: 0, ignore_eos: true };
-  return (await mlc.completions.create(request)).usage.extra.decode_tokens_per_s;
+  const plain = { top_p: 1, repetition_penalty: 1, frequency_penalty: 0, presence_penalty: 0 };
+  return (await mlc.completions.create({ ...request, ...plain })).usage.extra.decode_tokens_per_s;
 }"""
 
 
@@ -97,11 +97,13 @@ def run(bench):
     harness = bench.harness(args=other_browsers.HARDWARE)
     if adapter := harness.page.evaluate(other_browsers.REAL_GPU):
         print(f"\nThe adapter is {adapter}.\n")
-        _check_against_the_cpu()
+        native = native_program("llama-bench", gpu=True)  # first, as its toolkit may be missing
         yield from _counts(harness)
         for size, path in _models(bench):
             harness.restart()
-            yield from _speeds(bench, harness, size, path)
+            yield from _speeds(bench, harness, native, size, path)
+        bench.close_browsers()
+        _check_against_the_cpu()
     else:
         bench.close_browsers()
         with other_browsers.firefox(bench.folder / "firefox") as page:
@@ -130,28 +132,31 @@ def _models(bench):
         yield "8B", architectures.true_size("llama-3.1-8b", weights=True)
 
 
-def _speeds(bench, harness, size, path):
+def _speeds(bench, harness, native, size, path):
     def row(work, ours, peer_name, peer, **target):
         return Row(f"{work}, {size} Q4_K_M", "tokens/s", ours, peer_name, peer, **target)
 
-    with (
-        _Ours(harness, path) as ours,
-        _Stock(harness, path) as stock,
-        _Ours(harness, path, kernels=False) as untuned,
-    ):
-        engines, prompt = (ours, stock, untuned), ours.prompt_of(_PROMPT)
-        for engine in engines:
-            engine.prefill(prompt)  # which compiles the shaders
-        read, *peers = bench.alternate(*(partial(engine.prefill, prompt) for engine in engines))
-        for name, peer in zip(_PEERS, peers, strict=True):
-            yield row(f"Prefill of {_PROMPT}", read, name, peer)
-        decodes = (*(engine.decode for engine in engines), ours.decode_with_a_processor)
-        plain, *peers, steered = bench.alternate(*(partial(d, _REPLY) for d in decodes), times=3)
-        for name, peer, target in zip(_PEERS, peers, (1.3, None), strict=True):
-            yield row("Decode", plain, name, peer, at_least=target, paired=True)
+    with _Ours(harness, path) as ours:
+        prompt = ours.prompt_of(_PROMPT)
+        # One peer at a time, so that the GPU holds only two copies of the weights.
+        for name, load, target in (
+            ("wllama", _Stock, 1.3),
+            ("llamatab on llama.cpp's shaders", partial(_Ours, kernels=False), None),
+        ):
+            with load(harness, path) as peer:
+                prefills = [partial(engine.prefill, prompt) for engine in (ours, peer)]
+                for prefill in prefills:
+                    prefill()  # which compiles the shaders
+                read, peer_read = bench.alternate(*prefills)
+                decodes = (partial(engine.decode, _REPLY) for engine in (ours, peer))
+                plain, peer_plain = bench.alternate(*decodes, times=3)
+            yield row(f"Prefill of {_PROMPT}", read, name, peer_read)
+            yield row("Decode", plain, name, peer_plain, at_least=target, paired=True)
+        decodes = (partial(each, _REPLY) for each in (ours.decode, ours.decode_with_a_processor))
+        plain, steered = bench.alternate(*decodes, times=3)
         yield row("Decode with a processor", steered, "without", plain, at_least=0.9, paired=True)
 
-    native_read, native_written = _native(path)
+    native_read, native_written = _native(native, path)
     yield row(f"Prefill of {_PROMPT}", read, "native", native_read)
     yield row("Decode", plain, "native", native_written)
 
@@ -163,9 +168,9 @@ def _speeds(bench, harness, size, path):
         yield row("Decode", plain, f"web-llm, {_MLC[size]}", written)
 
 
-def _native(path):
+def _native(program, path):
     work = ["-p", str(_PROMPT), "-n", str(_REPLY), "-ngl", "999", "-o", "json"]
-    output = subprocess.check_output([native_program("llama-bench", gpu=True), "-m", path, *work])
+    output = subprocess.check_output([program, "-m", path, *work])
     results = json.loads(output)
     assert results[0]["gpu_info"], "Native llama.cpp found no GPU."
     return [result["samples_ts"] for result in results]

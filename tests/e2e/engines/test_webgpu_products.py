@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.weights import random_weights
 
-MULTIPLY = """async ([address, maker, type, operands, shape, outputs]) => {
-  const code = (await import(address))[maker](type);
+MULTIPLY = """async ([address, type, operands, shape, outputs]) => {
+  const code = (await import(address)).vectorProduct(type);
   const adapter = await navigator.gpu.requestAdapter();
   const device = await adapter.requestDevice({
     requiredFeatures: ["subgroups"],
@@ -42,7 +42,7 @@ MULTIPLY = """async ([address, maker, type, operands, shape, outputs]) => {
 }"""
 
 
-def multiply(tab, shader, name, blocks, input_bytes, inputs):
+def multiply(tab, name, blocks, input_bytes, inputs):
     """Two matrices of 70 rows, which begin at the second block, meet two inputs each."""
     kind, columns = gguf.GGMLQuantizationType[name.upper()], inputs.shape[2]
     weights = random_weights(kind, (2, 70, 256 * blocks), np.random.default_rng(0))
@@ -52,9 +52,9 @@ def multiply(tab, shader, name, blocks, input_bytes, inputs):
     shape = [1, 0, 2, 70, columns, depth, *strides, 2, 1, 2, 1]
     expected = np.einsum("mrk,mick->micr", gguf.dequantize(weights, kind), inputs)
 
-    address = f"{tab.host.url}gpu/{shader}-product.js"
+    address = f"{tab.host.url}gpu/vector-product.js"
     operands = [base64.b64encode(data).decode() for data in (stored, input_bytes)]
-    given = [address, f"{shader}Product", name, operands, shape, expected.size + 4]
+    given = [address, name, operands, shape, expected.size + 4]
     found = tab.page.evaluate(MULTIPLY, given)
     np.testing.assert_allclose(found, np.pad(expected.ravel(), 2), atol=1e-5 * abs(expected).max())
 
@@ -66,4 +66,4 @@ def test_a_product_with_one_token(swiftshader, name):
     steps = random.uniform(0.5, 1, (4, 8 * 17, 1)).astype(np.float16)
     packed = np.dstack([steps.view(np.int8), np.zeros_like(steps).view(np.int8), quants])
     inputs = (quants * steps.astype(np.float64)).reshape(2, 2, 1, -1)
-    multiply(swiftshader, "vector", name, 17, packed.tobytes(), inputs)
+    multiply(swiftshader, name, 17, packed.tobytes(), inputs)
