@@ -58,6 +58,7 @@ class DrivenPage:
     def __init__(self, driver):
         self.driver = driver
         driver.set_script_timeout(600)
+        driver.command_executor.client_config.timeout = 610  # Selenium would give up at 120 s.
 
     def goto(self, url):
         self.driver.get(url)

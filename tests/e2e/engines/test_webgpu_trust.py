@@ -145,6 +145,6 @@ async def test_real_weights_give_the_logits_and_the_text_of_the_cpu(real_weights
 @in_browser(timeout=590)
 async def test_real_weights_agree_in_a_comparison_of_the_devices(real_weights):
     comparison = await llamatab.compare_devices(real_weights, device="webgpu")
-    await device.forget(Q4_0)
+    await device.forget(comparison.model.rpartition(" (")[0])
     print(comparison)
     assert comparison.agree
