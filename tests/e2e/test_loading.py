@@ -131,6 +131,24 @@ def test_closing_leaves_no_worker_behind(chromium, server):
     context.close()
 
 
+async def load_and_leave_open(source):
+    model = await llamatab.load(source, n_threads=2)
+    await model.create_completion("a", max_tokens=8, temperature=0)
+
+
+def test_no_worker_of_an_engine_ends_before_the_engine(chromium, server):
+    """In Chromium, one that ends while the engine is being closed keeps its memory for good."""
+    with chromium.new_context() as context:
+        page = context.new_page()
+        tab = Harness(page, server)
+        started = []
+        page.on("worker", lambda worker: started.append(worker))
+        tab.call(load_and_leave_open, source=server.share(tiny_model(n_vocab=512)))
+        engine = [worker for worker in started if worker.url.startswith("blob:")]
+        assert len(engine) > 1
+        assert [worker.url for worker in engine if worker not in page.workers] == []
+
+
 async def steer_without_shared_memory(source):
     import js
 

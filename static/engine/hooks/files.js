@@ -2,7 +2,7 @@
 // not cleared. Left alone, wllama fetches each tensor through Python's thread and copies it twice.
 
 import { address } from "./heap.js";
-import { endPageHelpers, preparePages } from "./pages.js";
+import { preparePages } from "./pages.js";
 
 /**
  * @typedef {import("./heap.js").Pointer} Pointer
@@ -86,7 +86,6 @@ export function addFiles(engine) {
       }
     },
     endLoad() {
-      endPageHelpers();
       for (const [name, { blob, opened }] of files) {
         opened?.close();
         files.set(name, { blob });

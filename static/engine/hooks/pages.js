@@ -12,7 +12,6 @@ function touchPages() {
     const bytes = new Uint8Array(memory.buffer, at, size);
     // Other atomic operations read first, which makes the system handle the page twice.
     for (let i = size - 1; i >= 0; i -= PAGE) Atomics.compareExchange(bytes, i, 0, 0);
-    self.close();
   };
 }
 
@@ -28,6 +27,8 @@ function startPageHelpers() {
 }
 
 // They start before the engine does, because a worker cannot while the one that made it is busy.
+// They end only with the engine. If a worker ends while its maker is being terminated, Chromium
+// never frees the maker, which here would be the whole model.
 const pageHelpers = startPageHelpers();
 
 /** Readies the memory that the engine's next large allocations will get.
@@ -40,8 +41,4 @@ export function preparePages({ plugin: { stock, memory }, heap }, bytes) {
   for (const [index, helper] of pageHelpers.entries()) {
     helper.postMessage({ memory, at: start + index * size, size });
   }
-}
-
-export function endPageHelpers() {
-  for (const helper of pageHelpers.splice(0)) helper.terminate();
 }
