@@ -59,6 +59,20 @@ def test_token_ids_equal_the_hugging_face_tokenizer(harness):
     assert harness.call(tokenize_and_back) == expected
 
 
+async def whole_vocabulary(build):
+    async with await llamatab.load(MODEL, build=build) as model:
+        return list(model.vocab)
+
+
+@pytest.mark.parametrize("build", ["main", "compat"])
+def test_the_vocabulary_equals_the_hugging_face_tokenizers(harness, build):
+    from tokenizers import Tokenizer
+
+    reference = Tokenizer.from_file(str(tokenizer_path())).compile()
+    expected = [reference.decode([token], skip_special_tokens=False) for token in range(49152)]
+    assert harness.call(whole_vocabulary, build=build) == expected
+
+
 @in_browser
 async def test_banning_paris_changes_the_answer_and_doing_nothing_does_not():
     model = await shared_model()

@@ -20,13 +20,25 @@ async function openDirectly({ blob, handle }) {
   opened?.close();
 }
 
-/** wllama looks the file up anew at each seek, and it seeks twice for each word of a vocabulary. */
-function quickenSeeks() {
-  // @ts-expect-error Emscripten's glue, which follows in the same script, defines it.
-  const { stream_ops: operations, ops_table: table } = MEMFS;
-  const FROM_END = 2;
-  table.file.stream.llseek = (/** @type {unknown} */ stream, offset = 0, whence = 0) =>
-    (whence === FROM_END ? operations.llseek : operations._llseek)(stream, offset, whence);
+/**
+ * wllama seeks four times for each word of a vocabulary, only to note its place in the file.
+ * Through Emscripten's file system, that takes as long as building the tokenizer.
+ * @param {import("../hooks.js").Engine["plugin"]} plugin
+ */
+function keepPlaces({ stock, replace }) {
+  const [FROM_HERE, FROM_END] = [1, 2];
+  /** @type {Map<number, number>} */
+  const places = new Map();
+  replace("seekFile", (/** @type {Pointer} */ file, offset = 0n, whence = 0) => {
+    let place = Number(whence === FROM_END ? stock.seekFile(file, offset, whence) : offset);
+    if (whence === FROM_HERE) place += places.get(address(file)) ?? 0;
+    places.set(address(file), place);
+    return BigInt(place);
+  });
+  replace("closeFile", (/** @type {Pointer} */ file) => {
+    places.delete(address(file));
+    return stock.closeFile(file);
+  });
 }
 
 /** @param {import("../hooks.js").Engine} engine @returns {import("../hooks.js").Commands} */
@@ -80,7 +92,7 @@ export function addFiles(engine) {
     async beginLoad(given) {
       const bytes = given.reduce((sum, file) => sum + file.blob.size, 0);
       preparePages(engine, bytes);
-      quickenSeeks();
+      keepPlaces(plugin);
       for (const file of given) {
         files.set(file.name, { blob: file.blob, opened: await openDirectly(file) });
       }

@@ -104,16 +104,10 @@ export function addText({ plugin: { stock, replace }, heap, server }) {
   return {
     /** @param {number} size */
     vocab(size) {
-      const ids = Array.from({ length: size }, (_, id) => id);
-      const pieces = ids.map(piece);
-      const ends = new Int32Array(size);
-      const bytes = new Uint8Array(pieces.reduce((sum, each) => sum + each.length, 0));
-      for (let id = 0, end = 0; id < size; id++) {
-        bytes.set(pieces[id], end);
-        end += pieces[id].length;
-        ends[id] = end;
-      }
-      return { bytes, ends, special: ids.filter((id) => stock.isControl(server.vocab, id)) };
+      const special = [];
+      for (let id = 0; id < size; id++) if (stock.isControl(server.vocab, id)) special.push(id);
+      // The pieces are the elements of one vector.
+      return { ...heap.joinStrings(address(stock.piece(server.vocab, 0)), size), special };
     },
     tokenize: ({ text, addSpecial, parseSpecial }) => tokenize(text, addSpecial, parseSpecial),
   };
