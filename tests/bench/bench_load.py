@@ -8,17 +8,18 @@ import llamatab
 from tests.bench.rows import Row
 from tests.support.native import real_size_model
 
-# Each way reads the file, in a worker, into WebAssembly memory that is new.
+# Each way reads the file, in a worker, into WebAssembly memory that is new. The quickest comes
+# first, so that freeing the other's buffers does not slow it.
 WAYS = {
+    "one synchronous read": """
+      const opened = await handle.createSyncAccessHandle();
+      if (opened.read(heap, { at: 0 }) !== size) throw new Error("short read");
+      opened.close();""",
     "reading it as a File, 16 MB at a time": """
       const file = await handle.getFile();
       for (let at = 0; at < size; at += 2 ** 24) {
         heap.set(new Uint8Array(await file.slice(at, at + 2 ** 24).arrayBuffer()), at);
       }""",
-    "one synchronous read": """
-      const opened = await handle.createSyncAccessHandle();
-      if (opened.read(heap, { at: 0 }) !== size) throw new Error("short read");
-      opened.close();""",
 }
 READ = """(file, way) => new Promise((resolve) => {
   const code = `onmessage = async ({ data: [handle, size] }) => {
@@ -39,11 +40,15 @@ READ = """(file, way) => new Promise((resolve) => {
 SETTLE_SECONDS = 2.5  # the browser takes a while to free an ended worker's memory
 
 
-async def load_ms(source):
+async def load_ms(source, early=False):
+    from llamatab.browser import assets
+
+    if early:
+        await (await assets.import_js("engine/head-start.js")).startEarly()
     await asyncio.sleep(SETTLE_SECONDS)
     started = time.perf_counter()
-    async with await llamatab.load(source, device="cpu"):
-        return 1000 * (time.perf_counter() - started)
+    async with await llamatab.load(source, device="cpu") as model:
+        return 1000 * (time.perf_counter() - started), model.report["started_early"]
 
 
 async def read_ms(source, way):
@@ -57,8 +62,18 @@ async def read_ms(source, way):
 def run(bench):
     harness, source = bench.harness(), bench.server.share(real_size_model())
     load, read = (partial(harness.call, each, 600, source=source) for each in (load_ms, read_ms))
-    load()  # which downloads it
+
+    def load_as_the_app_does():
+        harness.restart()
+        return load(early=True)
+
+    load_as_the_app_does()  # which downloads it, and notes the engine's shape
     ways = (partial(read, way=way) for way in WAYS.values())
-    loads, *reads = bench.alternate(load, *ways, times=3)
-    for name, times in zip(WAYS, reads, strict=True):
-        yield Row("Loading SmolLM2-1.7B Q4_0", "ms", loads, name, times, at_most=1.5)
+    visits, loads, *reads = bench.alternate(load_as_the_app_does, load, *ways, times=3)
+    for work, runs, is_early in [
+        ("Loading SmolLM2-1.7B Q4_0", loads, False),
+        ("The same in a new page, with the engine started ahead", visits, True),
+    ]:
+        assert {early for _, early in runs} == {is_early}
+        for name, times in zip(WAYS, reads, strict=True):
+            yield Row(work, "ms", [ms for ms, _ in runs], name, times, at_most=1.5)
