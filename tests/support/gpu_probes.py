@@ -12,7 +12,8 @@ const wrap = (type, name, change) => {
 };
 const answer = (channelName, handle) => {
   const channel = new BroadcastChannel(channelName);
-  channel.onmessage = ({ data }) => channel.postMessage(JSON.stringify(handle(data) ?? null));
+  channel.onmessage = ({ data: { id, question } }) =>
+    channel.postMessage({ id, answer: JSON.stringify(handle(question) ?? null) });
 };
 """
 
@@ -66,13 +67,16 @@ INJECT = """(code) => {
   return (self.stopInjecting = () => { URL.createObjectURL = real; });
 }"""
 
+# Those who ask at the same time hear each other's questions and answers too, hence the id.
 ASK = """([name, question]) => new Promise((resolve) => {
   const channel = new BroadcastChannel(name);
+  const id = crypto.randomUUID();
   channel.onmessage = ({ data }) => {
+    if (data.id !== id) return;
     channel.close();
-    resolve(data);
+    resolve(data.answer);
   };
-  channel.postMessage(question);
+  channel.postMessage({ id, question });
 })"""
 
 

@@ -88,10 +88,12 @@ async def fail_in_a_shared_batch(gguf, on_cpu):
         model = await llamatab.load(gguf, device="webgpu")
     async with model, await model.sequence(CHAT) as sequence:
         await sequence.logits()
+        faults = ["lost"]  # only once: an engine that is being replaced would never answer
 
         async def lose_the_gpu(input_ids, scores):
-            if len(input_ids) == len(sequence) + 2 and model.device == "webgpu":
-                await ask("lost")
+            if len(input_ids) == len(sequence) + 2 and faults:
+                assert model.device == "webgpu"
+                await ask(faults.pop())
 
         options = GREEDY | {"n": 2, "logits_processor": lose_the_gpu}
         choices = (await model.create_chat_completion(CHAT, **options))["choices"]
