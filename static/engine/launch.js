@@ -1,10 +1,13 @@
 // Starts wllama's worker with our plug-in, and then loads a model into it. The first half needs no
 // model, so the app begins it while Python is still starting.
 
+import { Siblings } from "./siblings.js";
+
 const site = new URL("../", import.meta.url);
 const LOG_LINES = 600;
 // The scripts that run in the engine's worker, ahead of the plug-in. They share one scope.
-const HOOKS = "drafts files handover heap key-order lanes pages request sampling server state text";
+const HOOKS =
+  "threads drafts files handover heap key-order lanes pages request sampling server state text";
 const GPU = "device nudge thrift vector-product";
 const WORKER_SCRIPTS = [
   ...GPU.split(" ").map((name) => `gpu/${name}.js`),
@@ -39,7 +42,8 @@ export async function workerCode(compat) {
   const ours = modules.join("\n").replace(/^import [^;]+;$|^export /gm, "");
   // The glue reads files through a function of this name, and finds ours before wllama's.
   const reader = "var _wllama_js_file_read = (...values) => self.llamatabReadFile(...values);";
-  return `(() => {\n"use strict";\n${ours}\n})();\n${reader}\n${plugin}`;
+  const settings = "self.llamatabEmscripten = Module;";
+  return `${settings}\n(() => {\n"use strict";\n${ours}\n})();\n${reader}\n${plugin}`;
 }
 
 /** storage/client.js notes on each stored file where it came from. @param {any} blob */
@@ -58,6 +62,7 @@ export class Launch {
    * @type {Promise<(choose: (made: any) => unknown) => any>} */
   #started;
   #lifeline = `llamatab-engine-${Math.random()}`;
+  #siblings = new Siblings();
 
   /** @param {Shape} shape */
   constructor(shape) {
@@ -94,6 +99,7 @@ export class Launch {
   end() {
     this.isOver = true;
     this.proxy?.wllamaExit();
+    this.#siblings.end();
   }
 
   /** wllama starts its worker only deep inside `loadModel`. So it is given a file that is no
@@ -133,20 +139,22 @@ export class Launch {
   #adopt(proxy, onStart, onFailure) {
     const moduleInit = proxy.moduleInit.bind(proxy);
     proxy.moduleInit = () => new Promise(() => moduleInit([]).then(onStart, onFailure));
+    const onError = (/** @type {ErrorEvent} */ event) => {
+      event.preventDefault();
+      this.owner.end(event.message || "its worker failed");
+    };
+    this.#siblings.joinTo(proxy, onError);
     let worker = /** @type {Worker | undefined} */ (undefined);
     Object.defineProperty(proxy, "worker", {
       get: () => worker,
       set: (/** @type {Worker | undefined} */ made) => {
         worker = made;
-        if (this.isOver) made?.terminate();
+        if (this.isOver) this.end();
         made?.addEventListener("message", ({ data }) => {
           if (data.llamatab !== "alive") return this.owner.receive(data);
           navigator.locks.request(this.#lifeline, () => this.owner.end("its worker ended"));
         });
-        made?.addEventListener("error", (event) => {
-          event.preventDefault();
-          this.owner.end(event.message || "its worker failed");
-        });
+        made?.addEventListener("error", onError);
       },
     });
     this.proxy = proxy;

@@ -36,6 +36,12 @@ _WATCH_MEMORY = """() => {
 }"""
 
 
+def _engine_among(workers):
+    """wllama's threads start after their engine. Ours may start first, but share an address."""
+    urls = [worker.url for worker in workers]
+    return next(w for w in workers if w.url.startswith("blob:") and urls.count(w.url) == 1)
+
+
 class Contender:
     """A loaded model. Speeds are the engine's own wall-clock timings, in tokens a second."""
 
@@ -43,9 +49,9 @@ class Contender:
 
     def __init__(self, harness: Harness, path: Path, **options):
         self.harness, self.path, self.name = harness, path, next(_names)
-        with harness.page.expect_worker(lambda w: w.url.startswith("blob:")) as started:
-            self._load(harness.host.share(path), {"n_ctx": CONTEXT, **options})
-        self._worker = started.value
+        before = set(harness.page.workers)
+        self._load(harness.host.share(path), {"n_ctx": CONTEXT, **options})
+        self._worker = _engine_among([w for w in harness.page.workers if w not in before])
         self._worker.evaluate(_WATCH_MEMORY)
         # The browser compiles hot code in the background. Our kernels have more for long prompts.
         self.timings(PROSE[:200] if self.has_kernels else "Once upon a time", 4)

@@ -6,6 +6,7 @@ import pytest
 
 import llamatab
 from tests.support.browser import MODEL, Harness, in_browser, shared_model
+from tests.support.gpu_probes import probing
 from tests.support.models import tiny_model
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -131,22 +132,21 @@ def test_closing_leaves_no_worker_behind(chromium, server):
     context.close()
 
 
-async def load_and_leave_open(source):
-    model = await llamatab.load(source, n_threads=2)
-    await model.create_completion("a", max_tokens=8, temperature=0)
+@pytest.fixture
+def small(server):
+    return server.share(tiny_model(n_vocab=512))
 
 
-def test_no_worker_of_an_engine_ends_before_the_engine(chromium, server):
-    """In Chromium, one that ends while the engine is being closed keeps its memory for good."""
-    with chromium.new_context() as context:
-        page = context.new_page()
-        tab = Harness(page, server)
-        started = []
-        page.on("worker", lambda worker: started.append(worker))
-        tab.call(load_and_leave_open, source=server.share(tiny_model(n_vocab=512)))
-        engine = [worker for worker in started if worker.url.startswith("blob:")]
-        assert len(engine) > 1
-        assert [worker.url for worker in engine if worker not in page.workers] == []
+@pytest.mark.parametrize("options", [{}, {"kernels": False}, {"build": "compat"}], ids=str)
+@in_browser
+async def test_an_engine_has_threads_and_no_children(small, options):
+    """Chromium now and then keeps an ended worker that had children, with all its memory."""
+    childless = "self.Worker = class { constructor() { throw new Error('It started a child.'); } };"
+    with probing(childless):
+        model = await llamatab.load(small, n_threads=3, **options)
+    async with model:
+        reply = await model.create_completion("a", max_tokens=8, temperature=0, ignore_eos=True)
+        assert (model.report["threads"], reply["usage"]["completion_tokens"]) == (3, 8)
 
 
 async def steer_without_shared_memory(source):

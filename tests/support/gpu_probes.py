@@ -85,7 +85,7 @@ def script(probe, name, **settings):
     import json
 
     given = f"const NAME = {json.dumps(name)}, SETTINGS = {json.dumps(settings)};"
-    return f"{{{given}{_COMMON}{probe}}}\n"
+    return f"if (self.name !== 'em-pthread') {{{given}{_COMMON}{probe}}}\n"
 
 
 @contextlib.contextmanager
