@@ -47,10 +47,17 @@ async function register() {
     if (known?.active?.scriptURL === script) return known;
     const claimed = new Promise((resolve) => {
       serviceWorker.addEventListener("controllerchange", resolve, { once: true });
-      setTimeout(resolve, ACTIVATION_TIMEOUT_MS);
     });
     const registration = await serviceWorker.register(script);
-    if (registration.installing || registration.waiting) await claimed;
+    const next = registration.installing ?? registration.waiting;
+    if (next) {
+      // Firefox may tell of the claim while the registration still shows no active worker.
+      const active = new Promise((resolve) => {
+        next.addEventListener("statechange", () => registration.active && resolve(next));
+      });
+      const late = new Promise((resolve) => setTimeout(resolve, ACTIVATION_TIMEOUT_MS));
+      await Promise.race([Promise.all([claimed, active]), late]);
+    }
     return registration.active ? registration : undefined;
   } catch {
     return undefined;

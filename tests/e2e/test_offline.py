@@ -92,6 +92,19 @@ def test_a_first_visit_is_light_and_a_hard_reload_does_not_loop(brief_site, serv
     assert len(loads) == 2
 
 
+def test_a_claim_that_is_told_early_still_gains_isolation(brief_site, serve, chromium):
+    """Firefox gives this order of events on about one first visit in a hundred."""
+    with chromium.new_context() as context:
+        context.add_init_script("""
+          const { register } = ServiceWorkerContainer.prototype;
+          ServiceWorkerContainer.prototype.register = function (script) {
+            const claim = () => this.dispatchEvent(new Event("controllerchange"));
+            return register.call(this, script).finally(claim);
+          };""")
+        chat = Chat(context.new_page(), serve(brief_site, isolated=False).url)
+        assert chat.page.evaluate("crossOriginIsolated")
+
+
 def test_a_window_without_service_workers_or_opfs_still_chats(brief_site, serve, chromium):
     host = serve(brief_site, isolated=False)
     with chromium.new_context(service_workers="block") as private:
