@@ -122,12 +122,12 @@ class Native:
         self._command = [native_program("llama-bench"), "-m", path, "-t", threads, "-ngl", 0]
 
     def prefill(self, tokens: int) -> float:
-        return self._speed("-p", tokens, "-n", 0)
+        return self._test("-p", tokens, "-n", 0)["avg_ts"]
 
     def decode(self, tokens: int, context: int = 0) -> float:
-        return self._speed("-p", 0, "-n", tokens, "-d", context)
+        return self._test("-p", 0, "-n", tokens, "-d", context)["avg_ts"]
 
-    def _speed(self, *options) -> float:
+    def _test(self, *options) -> dict:
         line = [str(part) for part in (*self._command, *options, "-r", 1, "-o", "json")]
         (test,) = json.loads(subprocess.run(line, capture_output=True, check=True).stdout)
-        return test["avg_ts"]
+        return test

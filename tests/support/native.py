@@ -3,6 +3,7 @@
 Both are made on first need, which takes about ten minutes, and kept in llamatab's cache folder.
 """
 
+import ctypes.util
 import os
 import shutil
 import subprocess
@@ -21,12 +22,13 @@ _REPOSITORY = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 def native_program(name: str, *, gpu: bool = False) -> Path:
     """One of llama.cpp's programs, such as llama-bench, with a GPU backend if asked."""
     folder = cache_dir() / f"tuned-llama.cpp-{_VERSION}"
-    build = folder / ("build-gpu" if gpu else "build")
+    build = folder / (f"build-{gpu_backend()}" if gpu else "build")
     program = build / "bin" / name
     if not program.exists():
         if not shutil.which("cmake"):
             raise RuntimeError(f"Install cmake and a C++ compiler, which build the native {name}.")
-        _run("cmake", "-S", _source(folder), "-B", build, *_OPTIONS, *([_backend()] * gpu))
+        backend = [f"-DGGML_{gpu_backend().upper()}=ON"] if gpu else []
+        _run("cmake", "-S", _source(folder), "-B", build, *_OPTIONS, *backend)
         _run("cmake", "--build", build, "--target", name, "-j", os.cpu_count())
     return program
 
@@ -45,9 +47,12 @@ def real_size_model(quantization: str = "q4_0") -> Path:
     return unfinished.rename(out)
 
 
-def _backend() -> str:
-    name = "METAL" if sys.platform == "darwin" else "CUDA" if shutil.which("nvcc") else "VULKAN"
-    return f"-DGGML_{name}=ON"
+def gpu_backend() -> str:
+    if sys.platform == "darwin":
+        return "Metal"
+    # Machines have CUDA's compiler without its libraries, or without an NVIDIA card.
+    has_cuda = all(map(shutil.which, ["nvcc", "nvidia-smi"])) and ctypes.util.find_library("cublas")
+    return "CUDA" if has_cuda else "Vulkan"
 
 
 def _source(folder: Path) -> Path:
