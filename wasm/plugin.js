@@ -36,6 +36,8 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
   const stock = {};
   /** @type {WebAssembly.Memory} */
   let memory;
+  /** @type {WebAssembly.Module} */
+  let engineModule;
   /** @type {(Variant & {module: WebAssembly.Module}) | undefined} */
   let compiled;
   /** @type {Library | undefined} Set once this thread runs our kernels. */
@@ -171,9 +173,11 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
      * In every thread, once the engine is instantiated.
      * @param {WebAssembly.Exports} exports
      * @param {WebAssembly.Memory} engineMemory
+     * @param {WebAssembly.Module} module
      */
-    attach(exports, engineMemory) {
+    attach(exports, engineMemory, module) {
       memory = engineMemory;
+      engineModule = module;
       for (const [name, value] of Object.entries(exports)) {
         if (name.startsWith(prefix)) stock[name.slice(prefix.length)] = value;
       }
@@ -182,7 +186,8 @@ export function createPlugin({ prefix, is64, hooks, kernels: needs }) {
     /** In the engine's worker, after the C++ constructors and before any thread runs. */
     start() {
       const loaded = tryKernels();
-      worker.llamatabEngineReady?.({ memory, is64, stock, replace, host, ...loaded });
+      const modules = [engineModule, compiled?.module];
+      worker.llamatabEngineReady?.({ memory, is64, stock, replace, host, modules, ...loaded });
     },
 
     /** Goes with the message that starts a thread, so that all threads run the same code. */

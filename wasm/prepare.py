@@ -19,7 +19,7 @@ _GLUE_CALLS = {
         "name=>readAsync(wasmBinaryFile.replace(/[^/]*$/,name)).catch(abort));"
     ),
     "var exports=receiveInstantiationResult(result);": "await llamatabKernels;",
-    "wasmExports=instance.exports;": "llamatabPlugin.attach(instance.exports,wasmMemory);",
+    "wasmExports=instance.exports;": "llamatabPlugin.attach(instance.exports,wasmMemory,module);",
     'Module["onRuntimeInitialized"]?.();': "llamatabPlugin.start();",
     'cmd:"run",': "llamatab:llamatabPlugin.invitation(),",
     "establishStackSpace(msgData.pthread_ptr);": "llamatabPlugin.join(msgData.llamatab);",

@@ -78,6 +78,7 @@ scope.llamatabEngineReady = (/** @type {any} */ plugin) => {
     else queue = queue.then(() => handle(message));
   };
 
+  if (scope.llamatabConfig.keepsCode) post("code", plugin.modules);
   // The lock is freed when this worker ends, however it ends: that is how its owner finds out.
   navigator.locks?.request(scope.llamatabConfig.lifeline, () => new Promise(() => post("alive")));
 };

@@ -1,7 +1,7 @@
 // Starts wllama's worker with our plug-in, and then loads a model into it. The first half needs no
 // model, so the app begins it while Python is still starting.
 
-import { Siblings } from "./siblings.js";
+import { IS_CHROMIUM, Siblings } from "./siblings.js";
 
 const site = new URL("../", import.meta.url);
 const LOG_LINES = 600;
@@ -31,6 +31,10 @@ async function fetchText(path) {
   if (!response.ok) throw new Error(`${path} answered HTTP ${response.status}`);
   return response.text();
 }
+
+/** While a build's modules are held here, Chromium gives their machine code to its next engine.
+ * @type {Map<boolean, WebAssembly.Module[]>} */
+const keptCode = new Map();
 
 const folderOf = (/** @type {boolean} */ compat) => `runtime/wllama${compat ? "-compat" : ""}`;
 
@@ -110,7 +114,8 @@ export class Launch {
       workerCode(compat),
     ]);
     const spareCores = gpu ? 0 : threads - 1;
-    const config = JSON.stringify({ kernels, spareCores, lifeline: this.#lifeline });
+    const [lifeline, keepsCode] = [this.#lifeline, IS_CHROMIUM && kernels];
+    const config = JSON.stringify({ kernels, spareCores, lifeline, keepsCode });
     const jsPath = { code: `self.llamatabConfig = ${config};\n${script}` };
     const wasmPath = new URL(`${folderOf(compat)}/wllama.wasm`, site).href;
     // wllama's own cache is not used, and would throw where storage is missing.
@@ -151,8 +156,9 @@ export class Launch {
         worker = made;
         if (this.isOver) this.end();
         made?.addEventListener("message", ({ data }) => {
-          if (data.llamatab !== "alive") return this.owner.receive(data);
-          navigator.locks.request(this.#lifeline, () => this.owner.end("its worker ended"));
+          if (data.llamatab === "code") keptCode.set(proxy.resources.compat, data.value);
+          else if (data.llamatab !== "alive") this.owner.receive(data);
+          else navigator.locks.request(this.#lifeline, () => this.owner.end("its worker ended"));
         });
         made?.addEventListener("error", onError);
       },

@@ -4,6 +4,8 @@
 // a report that comes too soon. The worker then stays for good, and with it the whole model.
 // Other browsers keep Emscripten's way, because Safari cannot share memory through a port.
 
+export const IS_CHROMIUM = "userAgentData" in navigator;
+
 export class Siblings {
   /** @type {Worker[]} */ #workers = [];
   #url = "";
@@ -15,7 +17,7 @@ export class Siblings {
    * @param {(event: ErrorEvent) => void} onError
    */
   joinTo(proxy, onError) {
-    if (!("userAgentData" in navigator) || !proxy.nbThread) return;
+    if (!IS_CHROMIUM || !proxy.nbThread) return;
     const push = proxy.pushTask.bind(proxy);
     proxy.pushTask = (/** @type {any} */ task, /** @type {Transferable[]} */ moved) => {
       if (task.verb !== "module.init" || proxy.exited) return push(task, moved);
