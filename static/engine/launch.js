@@ -148,19 +148,20 @@ export class Launch {
       event.preventDefault();
       this.owner.end(event.message || "its worker failed");
     };
-    this.#siblings.joinTo(proxy, onError);
     let worker = /** @type {Worker | undefined} */ (undefined);
     Object.defineProperty(proxy, "worker", {
       get: () => worker,
       set: (/** @type {Worker | undefined} */ made) => {
         worker = made;
+        if (!made) return;
         if (this.isOver) this.end();
-        made?.addEventListener("message", ({ data }) => {
+        this.#siblings.joinTo(made, proxy.nbThread, onError);
+        made.addEventListener("message", ({ data }) => {
           if (data.llamatab === "code") keptCode.set(proxy.resources.compat, data.value);
           else if (data.llamatab !== "alive") this.owner.receive(data);
           else navigator.locks.request(this.#lifeline, () => this.owner.end("its worker ended"));
         });
-        made?.addEventListener("error", onError);
+        made.addEventListener("error", onError);
       },
     });
     this.proxy = proxy;

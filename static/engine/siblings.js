@@ -11,20 +11,19 @@ export class Siblings {
   #url = "";
 
   /**
-   * Makes the message that starts wllama's worker carry a port to each thread, which
-   * hooks/threads.js takes out again.
-   * @param {any} proxy wllama's `ProxyToWorker`
+   * Makes the first message to wllama's worker, which starts it, carry a port to each thread.
+   * hooks/threads.js takes them out again. wllama's own way to move things is not used, because it
+   * moves nothing when the user agent names an iPhone.
+   * @param {Worker} worker @param {number} count
    * @param {(event: ErrorEvent) => void} onError
    */
-  joinTo(proxy, onError) {
-    if (!IS_CHROMIUM || !proxy.nbThread) return;
-    const push = proxy.pushTask.bind(proxy);
-    proxy.pushTask = (/** @type {any} */ task, /** @type {Transferable[]} */ moved) => {
-      if (task.verb !== "module.init" || proxy.exited) return push(task, moved);
-      const [script, ...rest] = task.args;
+  joinTo(worker, count, onError) {
+    if (!IS_CHROMIUM || !count) return;
+    worker.postMessage = ({ args: [script, ...rest], ...task }) => {
+      Reflect.deleteProperty(worker, "postMessage");
       this.#url = URL.createObjectURL(script);
-      const ports = Array.from({ length: proxy.nbThread }, () => this.#start(onError));
-      return push({ ...task, args: [{ script, ports }, ...rest] }, ports);
+      const ports = Array.from({ length: count }, () => this.#start(onError));
+      worker.postMessage({ ...task, args: [{ script, ports }, ...rest] }, ports);
     };
   }
 
