@@ -1,5 +1,7 @@
 """The harness itself: a test that fails in the tab must fail here."""
 
+import subprocess
+
 import gguf
 import pytest
 
@@ -44,3 +46,13 @@ def test_a_failure_in_the_tab_fails_the_test(harness, body, message):
 def test_a_snippet_raises_its_traceback(harness):
     with pytest.raises(PythonError, match="ZeroDivisionError"):
         harness.run("1 / 0")
+
+
+def test_chromium_never_runs_its_heap_profiler(open_browser):
+    always = "stable-probability/1/nonstable-probability/1/renderer-prob-pct/100"
+    browser = open_browser(args=[f"--enable-features=HeapProfilerReporting:{always}"]).browser
+    processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+    tabs = ",".join(str(each["id"]) for each in processes if each["type"] == "renderer")
+    commands = subprocess.check_output(["ps", "-ww", "-o", "args", "-p", tabs], text=True)
+    assert "--type=renderer" in commands
+    assert "--subproc-heap-profiling" not in commands

@@ -11,6 +11,9 @@ _QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# Chromium runs its heap profiler in a random share of launches, and that can crash a tab by walking
+# off a JSPI stack. A --disable-features of ours would replace Playwright's, so this flag stops it.
+_NO_PROFILER = "--enable-benchmarking"
 
 
 def find_chromium() -> str | None:
@@ -21,4 +24,4 @@ def find_chromium() -> str | None:
 
 def launch_options(*args: str) -> dict[str, Any]:
     """Keywords for `chromium.launch` and `launch_persistent_context`, with more flags if given."""
-    return {"executable_path": find_chromium(), "args": [*_QUIET, *args]}
+    return {"executable_path": find_chromium(), "args": [*_QUIET, _NO_PROFILER, *args]}
