@@ -22,6 +22,7 @@ async def show(session: Session, chat_id: str | None, message_id: str | None = N
     """Put a stored chat on screen, at one of its messages, or with `None` the blank one."""
     clicks = session.state(_Clicks)
     clicks.count = mine = clicks.count + 1
+    go_to_chat = places.way_to_chat(session)
     chat = session.blank if chat_id is None else await chats.find(session, chat_id)
     was_empty = chat.leaf is None
     await _prepare_renderers(session, chat)
@@ -34,7 +35,7 @@ async def show(session: Session, chat_id: str | None, message_id: str | None = N
     if message_id and hidden and not answering:
         branches.select(chat, message_id)
         session.page.spawn(chats.save(session, chat))
-    places.go(session, "chat")
+    go_to_chat()
     _put_on_screen(session, session.blank if chat_id is None else chat, message_id)
 
 

@@ -1,5 +1,6 @@
 """Opening the screens and side panels that features offer."""
 
+from collections.abc import Callable
 from importlib import import_module
 
 from ..ui.actions import call
@@ -14,6 +15,12 @@ class _Entered(dict[str, str | None]):
     """The places that are ready to draw, each with the reason why it cannot, if there is one."""
 
 
+class _Visits:
+    """Counts the screens that were asked for."""
+
+    count = 0
+
+
 def offered(session: Session) -> dict[str, Place]:
     every = (place for feature in features(session) for place in feature.places)
     return {place.name: place for place in every if place.in_box or not session.in_box}
@@ -26,12 +33,24 @@ def link(session: Session, name: str, label: str) -> tuple[str, object] | None:
 
 def go(session: Session, name: str, detail: str = "") -> None:
     """Show "chat" or a screen. The screen finds `detail` in the session."""
+    is_shown = (session.screen, session.detail) == (name, detail)
     session.screen, session.detail, session.drawer = name, detail, False
     if name != "chat":
+        session.state(_Visits).count += 1
         session.panel = None
-        enter(session, name)
+        if is_shown:  # It stays drawn, or its controls would be replaced under the user's hand.
+            session.page.spawn(_prepare(session, name))
+        else:
+            enter(session, name)
         session.page.focus("screen")
     session.page.refresh()
+
+
+def way_to_chat(session: Session) -> Callable[[], None]:
+    """For slow work to call at its end. It shows the chat, unless a screen was opened since."""
+    visits = session.state(_Visits)
+    before = visits.count
+    return lambda: go(session, "chat") if visits.count == before else None
 
 
 def open_panel(session: Session, name: str | None) -> None:

@@ -32,6 +32,16 @@ async function copyCode(button) {
   setTimeout(() => button.removeAttribute("data-copied"), 1500);
 }
 
+/**
+ * Opens the picker from a copy of the control, since a draw may replace it before the user chooses.
+ * @param {HTMLInputElement} control
+ */
+function pickFiles(control) {
+  document.getElementById("picker")?.remove();
+  const copy = Object.assign(document.importNode(control), { id: "picker", hidden: true });
+  document.body.appendChild(copy).click();
+}
+
 /** @param {import("./python.js").Python} python */
 export function forwardEvents(python) {
   /**
@@ -73,6 +83,10 @@ export function forwardEvents(python) {
     const question = closest(event, "[data-confirm]")?.dataset.confirm;
     if (question && !confirm(question)) return event.preventDefault();
     if (closest(event, "[data-copy]")) return copyCode(closest(event, "[data-copy]"));
+    if (closest(event, "[type=file]:not(#picker)")) {
+      event.preventDefault();
+      return pickFiles(closest(event, "[type=file]"));
+    }
     if (closest(event, "a[data-on-click]")) {
       if (event.ctrlKey || event.metaKey || event.shiftKey) return;
       event.preventDefault();

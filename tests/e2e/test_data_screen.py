@@ -57,3 +57,13 @@ def test_import_export_erase_and_import_again(app, tmp_path):  # noqa: F811
     app.open_chat("Sums")
     expect(app.replies).to_contain_text("Four.")
     assert app.python("[m.text for m in session.conversation][1:]") == ["Four.", "Fünf"]
+
+
+def test_files_arrive_though_the_page_is_redrawn_behind_the_picker(app):  # noqa: F811
+    for _ in range(2):  # The first picker is dismissed.
+        with app.page.expect_file_chooser() as picker:
+            app.open_screen("data").get_by_text("Choose files").click()
+    app.python("places.go(session, 'chat')")
+    expect(app.screen).to_be_empty()
+    picker.value.set_files(FORMATS / "openai.jsonl")
+    expect(app.chats).to_have_count(2)

@@ -143,6 +143,7 @@ class ChatPage:
         return self._opened(f"#panel-{name}")
 
     def _opened(self, selector: str):
+        self.python("session.page.draw_now()")  # It may have been on show before the click.
         place = self.page.locator(selector)
         expect(place).not_to_have_text("Opening…", timeout=SLOW_MS)
         return place

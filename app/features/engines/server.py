@@ -69,14 +69,16 @@ async def _connect(session: Session, event: Event) -> None:
     if key := event.form["api_key"].strip():
         given["api_key"] = key
     source = _PREFIX + event.form["address"].strip().rstrip("/")
+    go_to_chat = places.way_to_chat(session)
     await models.use(session, source, **given)
     await session.drafts.erase("server")
-    places.go(session, "chat")
+    go_to_chat()
 
 
 async def _use(session: Session, source: str) -> None:
+    go_to_chat = places.way_to_chat(session)
     await models.use(session, source)
-    places.go(session, "chat")
+    go_to_chat()
 
 
 async def _forget(session: Session, source: str) -> None:
