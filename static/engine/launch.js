@@ -36,6 +36,10 @@ async function fetchText(path) {
  * @type {Map<boolean, WebAssembly.Module[]>} */
 const keptCode = new Map();
 
+/** Fetching a build's twenty scripts again would take a tenth of a load.
+ * @type {Map<boolean, string>} */
+const keptScripts = new Map();
+
 const folderOf = (/** @type {boolean} */ compat) => `runtime/wllama${compat ? "-compat" : ""}`;
 
 /** The code that wllama's worker and its threads run. @param {boolean} compat */
@@ -111,8 +115,9 @@ export class Launch {
   async #start({ compat, kernels, threads, gpu }) {
     const [{ Wllama }, script] = await Promise.all([
       import(new URL("runtime/wllama/index.js", site).href),
-      workerCode(compat),
+      keptScripts.get(compat) ?? workerCode(compat),
     ]);
+    keptScripts.set(compat, script);
     const spareCores = gpu ? 0 : threads - 1;
     const [lifeline, keepsCode] = [this.#lifeline, IS_CHROMIUM && kernels];
     const config = JSON.stringify({ kernels, spareCores, lifeline, keepsCode });

@@ -6,7 +6,7 @@
 // All give the same integers, and so the same bits.
 typedef enum {
   PAIRS,         // 16-bit instructions: older x86, and browsers without relaxed SIMD
-  QUADS,         // four byte products into a 32-bit sum, with unsigned weights: x86 with VNNI
+  QUADS,         // four byte products into a 32-bit sum, with unsigned weights: AVX-VNNI
   SIGNED_QUADS,  // the same with signed weights: ARM
 } Dot;
 
