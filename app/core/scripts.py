@@ -122,12 +122,10 @@ class Scripts(dict[str, Script]):
         """The keys in running order. One may name no script, if the chat was imported."""
         return records.names(chat.settings.get(self.setting))
 
-    async def switch(self, session: Session, key: str, on: bool) -> None:
-        """Switch a script on or off in the open chat."""
-        chat = session.conversation
+    async def switch(self, session: Session, chat: Conversation, key: str, on: bool) -> None:
         others = [other for other in self.switched_on(session, chat) if other != key]
         chat.settings[self.setting] = [*others, key] if on else others
-        await chats.save(session)
+        await chats.save(session, chat)
 
     async def users(self, session: Session, key: str) -> dict[str, int]:
         """The ids of the chats that list a script, each with its place in that list."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from llamatab.conversation import Message
+from llamatab.conversation import Conversation, Message
 
 from ...chat import attachments, turns
 from ...core import chats, models, records
@@ -32,7 +32,7 @@ def view(session: Session) -> Child:
         [
             h.span(
                 h.span(f"Searching {name}", class_="truncate"),
-                icon_button("close", f"Stop searching {name}", call(use, name, False)),
+                icon_button("close", f"Stop searching {name}", call(_stop_searching, name)),
                 class_="chip",
             )
             for name in names
@@ -57,11 +57,14 @@ def view(session: Session) -> Child:
     ]
 
 
-async def use(session: Session, name: str, on: bool) -> None:
-    """Switch a collection on or off for the open chat."""
-    chat = session.conversation
+async def use(session: Session, chat: Conversation, name: str, on: bool) -> None:
+    """Switch a collection on or off for a chat."""
     chat.settings[room.SETTING] = [n for n in room.collections_of(chat) if n != name] + [name] * on
-    await chats.save(session)
+    await chats.save(session, chat)
+
+
+async def _stop_searching(session: Session, name: str) -> None:
+    await use(session, session.conversation, name, False)
 
 
 def starter_questions(session: Session) -> Child:

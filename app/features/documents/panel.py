@@ -132,16 +132,16 @@ def _attached(session: Session) -> list[Document]:
 
 
 async def _create(session: Session, event: Event) -> None:
-    name = event.form["name"].strip() or "My documents"
+    chat, name = session.conversation, event.form["name"].strip() or "My documents"
     await documents.open(name, history=session.history)
     session.drafts.set(_NAME, None)
     session.page.set_value(_NAME, "")
     await enter(session)
-    await notes.use(session, name, True)
+    await notes.use(session, chat, name, True)
 
 
 async def _switch(session: Session, event: Event, name: str) -> None:
-    await notes.use(session, name, event.checked)
+    await notes.use(session, session.conversation, name, event.checked)
 
 
 async def _add_picked(session: Session, event: Event, name: str) -> None:
@@ -207,7 +207,7 @@ async def _delete(session: Session, name: str) -> None:
     await documents.delete(name, history=session.history)
     shelf.outcomes.pop(name, None)
     await enter(session)
-    await notes.use(session, name, False)
+    await notes.use(session, chat, name, False)
 
     async def undo() -> None:
         collection = await documents.open(name, history=session.history)
@@ -215,6 +215,6 @@ async def _delete(session: Session, name: str) -> None:
             await collection.put(document)
         await enter(session)
         if was_on and chat is session.conversation:
-            await notes.use(session, name, True)
+            await notes.use(session, chat, name, True)
 
     session.page.toast(f"Deleted {name}.", undo=undo)

@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 
 from llamatab import history
+from llamatab.conversation import Conversation
 from llamatab.environment import here
 from llamatab.errors import FormatError, ProcessorError
 from llamatab.formats.sizes import format_size
@@ -44,9 +45,9 @@ async def forget_wheel(session: Session, wheel: str) -> None:
     await list_wheels(session)
 
 
-async def _switch(session: Session, key: str, on: bool) -> None:
+async def _switch(session: Session, chat: Conversation, key: str, on: bool) -> None:
     redraw_all(session)  # Replies offer a comparison only while there is one to make.
-    await session.state(Shelf).switch(session, key, on)
+    await session.state(Shelf).switch(session, chat, key, on)
 
 
 async def switch(session: Session, event: Event, key: str) -> None:
@@ -56,7 +57,7 @@ async def switch(session: Session, event: Event, key: str) -> None:
             "This processor came from a file. Read it and allow it first.", tone="warn"
         )
     else:
-        await _switch(session, key, event.checked)
+        await _switch(session, session.conversation, key, event.checked)
 
 
 async def move(session: Session, key: str, step: int) -> None:
@@ -69,12 +70,13 @@ async def move(session: Session, key: str, step: int) -> None:
 
 async def create(session: Session, event: Event) -> None:
     """A button has no value and starts from the blank; the menu's value names a template."""
+    chat = session.conversation
     source = templates.source(event.value) if event.value else templates.BLANK
     key = await session.state(Shelf).add(
         session, event.value or "My processor", source, approved=True
     )
     await open_script(session, key)
-    await _switch(session, key, True)
+    await _switch(session, chat, key, True)
 
 
 async def import_files(session: Session, event: Event) -> None:
@@ -101,9 +103,9 @@ async def allow(session: Session, key: str, shown: int) -> None:
     editor = session.state(Editor)
     shelf = session.state(Shelf)
     if shown == editor.openings:
-        read = editor.opened_with
+        chat, read = session.conversation, editor.opened_with
         await shelf.change(session, key, replacing=read, source=read, approved=True)
-        await _switch(session, key, True)
+        await _switch(session, chat, key, True)
     await open_script(session, key)
 
 

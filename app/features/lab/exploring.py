@@ -96,7 +96,8 @@ async def toggle(session: Session, message_id: str) -> None:
     await load_preference(session)
     if explorer.records_all is None:
         await set_recording(session, Event(checked=True))
-    if not session.conversation[message_id].meta.get("trace") and can_score(session):
+    chat = session.conversation  # which may be another by now
+    if message_id in chat and not chat[message_id].meta.get("trace") and can_score(session):
         await score(session, message_id)
 
 

@@ -151,12 +151,13 @@ async def _save(session: Session, event: Event) -> None:
         raise OptionError("Give the preset a name first.")
     session.drafts.set(_NAME_DRAFT, None)
     session.page.set_value("preset-name", "")
+    preset = _snapshot(session)  # The settings may change while the disk is read.
     await read(session)  # Another tab may have saved one of this name.
     if name in saved.presets:
         session.page.toast(
             f"Replaced {name}.", undo=partial(_put, session, name, saved.presets[name])
         )
-    await _put(session, name, _snapshot(session))
+    await _put(session, name, preset)
 
 
 async def _put(session: Session, name: str, preset: Json) -> None:

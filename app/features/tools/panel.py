@@ -181,7 +181,7 @@ async def _save(session: Session, event: Event) -> None:
 
 
 async def _check_and_store(session: Session, name: str) -> None:
-    shelf, editor = session.state(Shelf), session.state(Editor)
+    chat, shelf, editor = session.conversation, session.state(Shelf), session.state(Editor)
     key, source, replacing = editor.key, editor.source, editor.replacing
     toolbox = await scripts.load(name or "new", source)
     name = name or next(iter(toolbox.names))
@@ -198,7 +198,7 @@ async def _check_and_store(session: Session, name: str) -> None:
     elif editor.key == key:  # The user typed on while packages loaded.
         editor.key, editor.replacing = saved, source
         _edit(session, Event(value=editor.source))
-    await shelf.switch(session, saved, True)
+    await shelf.switch(session, chat, saved, True)
 
 
 async def _delete(session: Session, key: str) -> None:
@@ -214,4 +214,4 @@ def _keep(session: Session) -> None:
 
 
 async def _switch(session: Session, event: Event, key: str) -> None:
-    await session.state(Shelf).switch(session, key, event.checked)
+    await session.state(Shelf).switch(session, session.conversation, key, event.checked)
