@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.bench.rows import HEADER
 from tests.bench.session import open_bench
-from tests.support.tools import add_to_path
+from tests.support import tools
 
 TOPICS = sorted(p.stem.removeprefix("bench_") for p in Path(__file__).parent.glob("bench_*.py"))
 
@@ -31,7 +31,8 @@ def main() -> None:
     if unknown := set(arguments.topics) - set(TOPICS):
         parser.error(f"there is no topic {unknown.pop()}; choose from {', '.join(TOPICS)}")
 
-    add_to_path()
+    tools.add_to_path()
+    tools.install_browsers()
     missed = []
     with open_bench(quick=arguments.quick) as bench:
         print(f"{processor_name()}, {os.cpu_count()} cores, {bench.browser_name()}.")
