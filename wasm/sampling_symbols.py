@@ -38,8 +38,9 @@ HOOKED: dict[str, tuple[str, str]] = {
     "useAdapters": ("common_set_adapter_lora", "pp:"),
     "fillMask": ("llama_kv_cache_context::set_input_attn_mask", "pppi:"),
     # files.js
-    "seekFile": ("__stdio_seek", "pli:l"),
-    "closeFile": ("__stdio_close", "p:i"),
+    "unmapPart": ("llama_mmap::unmap_fragment", "ppp:"),
+    # shortcuts.js
+    "tryCache": ("common_context_can_seq_rm", "p:i"),
     "allocateBuffer": ("ggml_backend_cpu_buffer_type_alloc_buffer", "pp:p"),
     "clearBuffer": ("ggml_backend_cpu_buffer_clear", "pi:"),
     "clearCache": ("llama_kv_cache::clear", "pi:"),

@@ -17,6 +17,7 @@ import { addText } from "./hooks/text.js";
  * @property {boolean} suspend Whether the sampling hook waits through JSPI.
  * @property {"model" | "ngram" | ""} draft Where drafts come from.
  * @property {boolean} kernels Whether our own stand in for llama.cpp's.
+ * @property {boolean} mapped Whether the weights are used where they lie in a copy of their file.
  * @property {boolean} embeddings
  * @property {number} slots How many requests the server can hold.
  * @property {number} lanes How many sequences the context is made for.

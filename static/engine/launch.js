@@ -6,12 +6,12 @@ import { IS_CHROMIUM, Siblings } from "./siblings.js";
 const site = new URL("../", import.meta.url);
 const LOG_LINES = 600;
 // The scripts that run in the engine's worker, ahead of the plug-in. They share one scope.
-const HOOKS =
-  "threads drafts files handover heap key-order lanes pages request sampling server state text";
+const HOOKS = `threads drafts files handover heap key-order lanes mapping reader request sampling
+server shortcuts state text`;
 const GPU = "device nudge thrift vector-product";
 const WORKER_SCRIPTS = [
   ...GPU.split(" ").map((name) => `gpu/${name}.js`),
-  ...HOOKS.split(" ").map((name) => `engine/hooks/${name}.js`),
+  ...HOOKS.split(/\s/).map((name) => `engine/hooks/${name}.js`),
   "engine/hooks.js",
 ];
 
@@ -22,7 +22,7 @@ const WORKER_SCRIPTS = [
  * @property {number} threads
  * @property {boolean} gpu
  *
- * @typedef {import("./hooks/files.js").GivenFile} GivenFile
+ * @typedef {import("./hooks/reader.js").GivenFile} GivenFile
  */
 
 /** @param {string} path */
@@ -48,10 +48,8 @@ export async function workerCode(compat) {
     [`${folderOf(compat)}/plugin.js`, ...WORKER_SCRIPTS].map(fetchText),
   );
   const ours = modules.join("\n").replace(/^import [^;]+;$|^export /gm, "");
-  // The glue reads files through a function of this name, and finds ours before wllama's.
-  const reader = "var _wllama_js_file_read = (...values) => self.llamatabReadFile(...values);";
   const settings = "self.llamatabEmscripten = Module;";
-  return `${settings}\n(() => {\n"use strict";\n${ours}\n})();\n${reader}\n${plugin}`;
+  return `${settings}\n(() => {\n"use strict";\n${ours}\n})();\n${plugin}`;
 }
 
 /** storage/client.js notes on each stored file where it came from. @param {any} blob */
@@ -93,11 +91,11 @@ export class Launch {
       for (const { name, blob } of files) await this.proxy.fileAlloc(name, blob.size, false);
       await prepare(files);
     };
-    // The engine reads this parameter, and wllama does not pass it on.
-    const { n_ctx_checkpoints } = params;
+    // The engine reads these parameters, and wllama does not pass them on.
+    const { n_ctx_checkpoints, use_mmap } = params;
     const act = this.proxy.wllamaAction.bind(this.proxy);
     this.proxy.wllamaAction = (/** @type {string} */ name, /** @type {object} */ body) =>
-      act(name, name === "load" ? { ...body, n_ctx_checkpoints } : body);
+      act(name, name === "load" ? { ...body, n_ctx_checkpoints, use_mmap } : body);
     // A plain Blob has no name, so wllama keeps our order of shards.
     const unnamed = blobs.map((blob) => Object.assign(blob.slice(), { handle: handleOf(blob) }));
     await wllama.loadModel(unnamed, params);
@@ -147,6 +145,7 @@ export class Launch {
   /** @param {any} proxy @param {(value: unknown) => void} onStart
    * @param {(error: unknown) => void} onFailure */
   #adopt(proxy, onStart, onFailure) {
+    proxy.useAsyncFile = false; // hooks/files.js reads without suspending
     const moduleInit = proxy.moduleInit.bind(proxy);
     proxy.moduleInit = () => new Promise(() => moduleInit([]).then(onStart, onFailure));
     const onError = (/** @type {ErrorEvent} */ event) => {

@@ -107,6 +107,19 @@ static void lead(Pool *pool) {
   if (!pool->status) flush(&backlog, graph->n_nodes);
 }
 
+static bool is_only_repacking;
+
+// While this is on, a graph computes nothing: it is for a trial whose result nobody reads.
+EXPORT(only_repack) void only_repack(bool on) { is_only_repacking = on; }
+
+static void repack_weights(const Graph *graph) {
+  for (int i = 0; i < graph->n_nodes; i++) {
+    const Tensor *node = graph->nodes[i];
+    bool is_product = node->op == OP_MUL_MAT || node->op == OP_MUL_MAT_ID;
+    if (is_product && needs_computing(node)) prepare_product(node);
+  }
+}
+
 // One token's logits, and not some other tensor of their size.
 static bool is_awaited(const Tensor *node) {
   static const char NAME[] = "result_output";
@@ -123,9 +136,10 @@ EXPORT(compute_thread) void compute_thread(Worker *worker) {
     return;
   }
   team_open(worker->pool);
-  lead(worker->pool);
-  team_close(worker->pool);
   const Graph *graph = worker->pool->graph;
+  if (is_only_repacking) repack_weights(graph);
+  else lead(worker->pool);
+  team_close(worker->pool);
   if (worker->pool->status || !graph->n_nodes) return;
   const Tensor *last = graph->nodes[graph->n_nodes - 1];
   if (is_awaited(last)) logits_ready(last->data);

@@ -11,6 +11,9 @@ bool attend(const Tensor *node);
 bool run_delta_net(const Tensor *node);
 bool convolve(const Tensor *node);
 
+// Does only what a product does at its first use: it puts the weights in panels.
+void prepare_product(const Tensor *node);
+
 bool is_activation(const Tensor *node);  // of a node whose op is OP_UNARY or OP_GLU
 bool activate(const Tensor *node);
 

@@ -50,6 +50,11 @@ static const Family *begin(Product *p, const Tensor *node) {
   return family;
 }
 
+void prepare_product(const Tensor *node) {
+  Product p;
+  if (begin(&p, node)) engine_free(p.list);
+}
+
 static void add_column(Product *p, const uint8_t *input, uint8_t *output) {
   p->list[p->columns++] = (Column){(const float *)input, (float *)output};
 }

@@ -134,22 +134,22 @@ export class Heap {
     return this.bytes(data, size).slice();
   }
 
-  /** The bytes of an array of `std::string`, and where each one ends among them.
+  /** The bytes of an array of `std::string`, and their sizes as a format for Python's `struct`.
    * @param {number} at @param {number} count */
   joinStrings(at, count) {
     const size = 3 * this.WORD;
     const heads = this.bytes(at, count * size);
-    const ends = new Int32Array(count);
+    const sizes = new Int32Array(count);
     /** @type {number[]} */
     const bytes = [];
     for (let index = 0, head = 0; index < count; index++, head += size) {
-      const last = heads[head + size - 1];
+      const [start, last] = [bytes.length, heads[head + size - 1]];
       // Most are short, and a view for each would cost far more than its few bytes.
       if (last & LONG_STRING) for (const byte of this.string(at + head)) bytes.push(byte);
       else for (let i = 0; i < last; i++) bytes.push(heads[head + i]);
-      ends[index] = bytes.length;
+      sizes[index] = bytes.length - start;
     }
-    return { bytes: new Uint8Array(bytes), ends };
+    return { bytes: new Uint8Array(bytes), layout: `${sizes.join("s")}s` };
   }
 
   /** Lends a `std::string` to read.

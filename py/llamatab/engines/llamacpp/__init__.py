@@ -17,9 +17,13 @@ async def open_engine(
 ) -> Engine:
     here().require_browser("A GGUF model")
     from .engine import LlamaCpp
-    from .gpu_check import checked
     from .setup import plan_setup
 
-    engine = LlamaCpp(await checked(await plan_setup(source, options, on_progress)))
+    setup = await plan_setup(source, options, on_progress)
+    if setup.gpu_layers:
+        from .gpu_check import checked
+
+        setup = await checked(setup)
+    engine = LlamaCpp(setup)
     await engine.start(on_progress)
     return engine

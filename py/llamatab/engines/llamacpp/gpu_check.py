@@ -22,8 +22,6 @@ class _NotOnGpu(Exception):
 
 async def checked(setup: Setup) -> Setup:
     """`setup`, moved to the CPU with a notice if the GPU disagrees with the CPU."""
-    if not setup.gpu_layers:
-        return setup
     key, found_with = f"check/{'compat' if setup.compat else 'main'}", await _identity(setup)
     if (gap := await gpu_notes.read(key, found_with)) is None:
         try:

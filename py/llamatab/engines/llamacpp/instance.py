@@ -7,7 +7,7 @@ import json
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
-from itertools import pairwise
+from struct import Struct
 from typing import TYPE_CHECKING, Any
 
 from ...errors import ModelError
@@ -133,8 +133,7 @@ class Instance:
 
     async def read_vocab(self) -> Vocab:
         table = await self.worker.command("vocab", self.loaded["n_vocab"])
-        text = bytes(table["bytes"])
-        pieces = [text[start:end] for start, end in pairwise([0, *table["ends"]])]
+        pieces = list(Struct(table["layout"]).unpack(table["bytes"]))
         return Vocab(pieces, ends=self.loaded["list_tokens_eog"], special=table["special"])
 
 
@@ -174,13 +173,14 @@ async def _load(
     build = {
         "compat": setup.compat,
         "kernels": setup.options.get("kernels", True),
+        "mapped": setup.maps_files,
         "suspend": setup.suspends,
         "draft": draft_source(setup),
         "embeddings": bool(setup.options.get("embeddings")),
         "slots": REPLY_SLOTS.stop,
         "lanes": lanes,
     }
-    params = setup.params() | {"n_parallel": REPLY_SLOTS.stop}
+    params = setup.params() | {"n_parallel": REPLY_SLOTS.stop, "use_mmap": setup.maps_files}
     loaded = await worker.load(blobs, extras, params, build)
     log = worker.take_log()
     if not loaded["success"]:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ...store.info import Fit, ModelInfo
 
 _VOCABULARY_SLACK = 128  # llama.cpp's allowance for padding
+_ALIGNMENT = 32  # ggml's, and GGUF's default
 _PROJECTOR_OPTIONS = ("image_min_tokens", "image_max_tokens", "mmproj_offload")
 
 
@@ -33,6 +34,8 @@ class Setup:
     projector: Any | None
     loras: list[tuple[Any, float]]
     draft: list[Any]
+    is_aligned: bool
+    """Whether the weights lie in their files as they must in memory."""
     gpu_layers: int
     compat: bool
     features: Features
@@ -44,6 +47,11 @@ class Setup:
     def suspends(self) -> bool:
         """Whether the sampling hook waits by suspending, for want of shared memory."""
         return not self.features.isolated and not self.compat
+
+    @property
+    def maps_files(self) -> bool:
+        """Whether the heap gets whole files. On a GPU, that would keep the weights twice."""
+        return self.is_aligned and not (self.gpu_layers or self.options.get("draft_gpu_layers"))
 
     def on_cpu(self) -> Setup:
         return replace(self, gpu_layers=0)
@@ -106,7 +114,7 @@ async def plan_setup(
     compat = _needs_compat(options.get("build", "auto"), features)
 
     notices: list[str] = []
-    sizes: list[int] = []
+    infos: list[ModelInfo] = []
 
     limits: dict[str, Any] = {
         "heap": COMPAT_HEAP if compat else ENGINE_HEAP,
@@ -127,7 +135,7 @@ async def plan_setup(
                 "A projector goes in mmproj=, and an adapter in lora=."
             )
         notices.extend(notice for notice in found.notices if notice not in notices)
-        sizes.append(found.info.size)
+        infos.append(found.info)
         return found
 
     files = await fetch(source, "model")
@@ -157,7 +165,7 @@ async def plan_setup(
             "Running on one thread: more need shared memory, which the browser gives only to a "
             "cross-origin isolated page."
         )
-    whole = replace(info, size=sum(sizes))
+    whole = replace(info, size=sum(each.size for each in infos))
     settings = _memory_settings(options, choice.n_gpu_layers, projector)
     n_ctx, about_memory = choose_context(whole, options.get("n_ctx"), settings, **limits)
     notices += about_memory + _check_context(n_ctx, options, info)
@@ -170,12 +178,17 @@ async def plan_setup(
         projector=projector,
         loras=loras,
         draft=draft,
+        is_aligned=all(map(_is_aligned, infos)),
         gpu_layers=choice.n_gpu_layers,
         compat=compat,
         features=features,
         cpu_fit=whole.fit(n_ctx, **limits, **_memory_settings(options, 0, projector)),
         notices=notices,
     )
+
+
+def _is_aligned(info: ModelInfo) -> bool:
+    return int(info.metadata.get("general.alignment", 0)) % _ALIGNMENT == 0
 
 
 def _check_same_vocabulary(model: ModelInfo, draft: ModelInfo) -> None:
