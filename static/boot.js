@@ -2,13 +2,6 @@
 
 const site = new URL("./", import.meta.url);
 
-// zipimport unpacks each module twice in a row, the first time only to learn the name of its file.
-const PREPARE_IMPORTS = `
-import functools, sys, zipimport
-zipimport._get_module_code = functools.lru_cache(1)(zipimport._get_module_code)
-sys.path.append("/llamatab.zip")
-`;
-
 /** @param {string} path */
 async function fetchBytes(path) {
   const response = await fetch(new URL(path, site));
@@ -25,6 +18,7 @@ export async function bootPython() {
   ]);
   // Importing straight from the archive unpacks only the modules that are used.
   pyodide.FS.writeFile("/llamatab.zip", code);
-  pyodide.runPython(PREPARE_IMPORTS, { globals: pyodide.toPy({}) });
+  pyodide.runPython("__import__('sys').path.append('/llamatab.zip')");
+  pyodide.pyimport("llamatab.browser.quick_imports").install("/llamatab.zip");
   return pyodide;
 }

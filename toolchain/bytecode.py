@@ -5,12 +5,40 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from llamatab.browser.quick_imports import METHODS
 from llamatab.errors import LlamatabError
 from toolchain.checkout import run
 
-COMPILER = Path(__file__).with_name("compile.mjs")
+RUNNER = Path(__file__).with_name("run-python.mjs")
+_COMPILE = """
+import json, py_compile
+
+for line in open("/shared/jobs"):
+    source, shown = json.loads(line)
+    py_compile.compile(
+        f"/shared/{source}",
+        f"/shared/{source}c",
+        shown,
+        invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,
+    )
+"""
+# These modules, with their imports, are what a page needs to start and to load a model.
+_RECORD_METHODS = """
+import pathlib, sys
+
+sys.path.append("/shared/code.zip")
+from llamatab.browser.quick_imports import record
+
+methods = record("app.main", "llamatab.model", "llamatab.engines.llamacpp.engine")
+pathlib.Path("/shared/methods").write_bytes(methods)
+"""
 
 Archive = dict[str, bytes]
+
+
+def _run_python(code: str, folder: Path, stdlib: Path) -> None:
+    given = {"code": code, "folder": str(folder), "stdlib": str(stdlib)}
+    run("node", RUNNER, stdin=json.dumps(given))
 
 
 def compile_sources(files: Archive, *, shown_under: str, stdlib: Path) -> Archive:
@@ -22,11 +50,19 @@ def compile_sources(files: Archive, *, shown_under: str, stdlib: Path) -> Archiv
             (folder / f"{index}.py").write_bytes(files[name])
         jobs = [json.dumps([f"{i}.py", f"{shown_under}/{name}"]) for i, name in enumerate(names)]
         (folder / "jobs").write_text("\n".join(jobs))
-        run("node", COMPILER, stdin=json.dumps({"stdlib": str(stdlib), "folder": scratch}))
+        _run_python(_COMPILE, folder, stdlib)
         outputs = {name: folder / f"{index}.pyc" for index, name in enumerate(names)}
         if failed := [name for name, path in outputs.items() if not path.exists()]:
             raise LlamatabError(f"These files have syntax errors: {', '.join(failed)}")
         return {f"{name}c": path.read_bytes() for name, path in outputs.items()}
+
+
+def dataclass_methods(own_code: Archive, *, stdlib: Path) -> Archive:
+    """The file that `llamatab.browser.quick_imports` needs beside our compiled code."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_zip(Path(scratch, "code.zip"), own_code)
+        _run_python(_RECORD_METHODS, Path(scratch), stdlib)
+        return {METHODS: Path(scratch, "methods").read_bytes()}
 
 
 def without_sources(files: Archive, *, shown_under: str, stdlib: Path) -> Archive:

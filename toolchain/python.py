@@ -17,7 +17,7 @@ from toolchain.checkout import NODE_MODULES, ROOT, pins, project, run, step
 
 _PYODIDE = NODE_MODULES / "pyodide"
 _STOCK_LOCK = _PYODIDE / "pyodide-lock.json"
-_TOOLS = [_STOCK_LOCK, bytecode.COMPILER, Path(bytecode.__file__)]
+_TOOLS = [_STOCK_LOCK, bytecode.RUNNER, Path(bytecode.__file__)]
 _BUNDLED = ("browser", "browser-only")
 # Test suites, type stubs and what only a C or Fortran compiler would read.
 _UNUSED = re.compile(r"/(tests|f2py|_pyinstaller|include|_examples)/|\.(pyi|pxd|a)$")
@@ -155,7 +155,8 @@ def own_code() -> Path:
         # Sources stay beside the bytecode, so that tracebacks show their lines.
         compiled = bytecode.compile_sources(files, shown_under="/llamatab.zip", stdlib=_stdlib())
         folders = {f"{name.rpartition('/')[0]}/": b"" for name in files}
-        write_zip(out / "llamatab.zip", folders | files | compiled)
+        code = folders | files | compiled
+        write_zip(out / "llamatab.zip", code | bytecode.dataclass_methods(code, stdlib=_stdlib()))
         _write_library_wheel(out, library)
 
     inputs: list[Path | bytes | str] = [*_TOOLS, Path(__file__), *files, *files.values()]
