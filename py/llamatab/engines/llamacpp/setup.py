@@ -51,7 +51,7 @@ class Setup:
     @property
     def maps_files(self) -> bool:
         """Whether the heap gets whole files. On a GPU, that would keep the weights twice."""
-        return self.is_aligned and not (self.gpu_layers or self.options.get("draft_gpu_layers"))
+        return self.is_aligned and not self.gpu_layers
 
     def on_cpu(self) -> Setup:
         return replace(self, gpu_layers=0)
