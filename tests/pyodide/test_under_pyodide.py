@@ -16,6 +16,26 @@ def test_importing_the_library_leaves_heavy_packages_for_later(selenium):
     assert not {"numpy", "markdown_it", "pygments", "pypdf", "micropip", "pydantic"} & set(loaded)
 
 
+def test_starting_and_loading_compile_no_dataclass(selenium):
+    compiled, control = selenium.run("""
+        import dataclasses, sys
+
+        def count(event, values):
+            if event == "compile" and type(values[0]) is bytes and b"__create_fn__" in values[0]:
+                sources.append(values[0].decode())
+
+        assert "llamatab.model" not in sys.modules
+        sources = []
+        sys.addaudithook(count)
+        import app.main, llamatab.model, llamatab.engines.llamacpp.engine, llamatab.browser.opfs
+        ours = list(sources)
+        Pair = dataclasses.make_dataclass("Pair", ["left", "right"], frozen=True)
+        [ours, [len(sources), repr(Pair(1, 2))]]
+    """)
+    assert compiled == []
+    assert control == [1, "Pair(left=1, right=2)"]
+
+
 def test_every_module_imports_from_bytecode_and_keeps_its_source(selenium):
     origins = selenium.run_async("""
         import asyncio, importlib, inspect, zipfile

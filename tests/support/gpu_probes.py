@@ -89,15 +89,20 @@ def script(probe, name, **settings):
 
 
 @contextlib.contextmanager
-def probing(probe, name="probe", **settings):
-    """In a tab: while this holds, new engines start with the probe."""
+def injecting(code):
+    """In a tab: while this holds, new engines and their threads run this code first."""
     from pyodide.code import run_js
 
-    restore = run_js(INJECT)(script(probe, name, **settings))
+    restore = run_js(INJECT)(code)
     try:
         yield
     finally:
         restore()
+
+
+def probing(probe, name="probe", **settings):
+    """In a tab: while this holds, new engines start with the probe."""
+    return injecting(script(probe, name, **settings))
 
 
 async def ask(question=None, name="probe"):

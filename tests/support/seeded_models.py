@@ -119,6 +119,18 @@ def small_coder(out):
 
 
 @cached
+def small_unaligned(out):
+    """The small Llama, with its tensors at multiples of 8 bytes where GGUF's default is 32."""
+    for padding in range(4):
+        with convert.gguf_file(out, "llama") as writer:
+            writer.add_custom_alignment(8)
+            writer.add_description("x" * (1 + 8 * padding))
+            _copy_small_llama(writer)
+        if gguf.GGUFReader(out).data_offset % 32:
+            return
+
+
+@cached
 def small_gemma(out):
     """The small Llama's weights as a Gemma 3, whose attention slides over 16 tokens."""
     with convert.gguf_file(out, "gemma3") as writer:
