@@ -38,6 +38,7 @@ READ = """(file, way) => new Promise((resolve) => {
   worker.postMessage([file.handle, file.size]);
 })"""
 SETTLE_SECONDS = 2.5  # the browser takes a while to free an ended worker's memory
+VISIT_SECONDS = 2.5  # Chromium saves a module's machine code after two seconds without new code
 
 
 async def load_ms(source, early=False):
@@ -48,7 +49,9 @@ async def load_ms(source, early=False):
     await asyncio.sleep(SETTLE_SECONDS)
     started = time.perf_counter()
     async with await llamatab.load(source, device="cpu") as model:
-        return 1000 * (time.perf_counter() - started), model.report["started_early"]
+        ms = 1000 * (time.perf_counter() - started)
+        await asyncio.sleep(VISIT_SECONDS)
+        return ms, model.report["started_early"]
 
 
 async def read_ms(source, way):
@@ -60,19 +63,29 @@ async def read_ms(source, way):
 
 
 def run(bench):
-    harness, source = bench.harness(), bench.server.share(real_size_model())
-    load, read = (partial(harness.call, each, 600, source=source) for each in (load_ms, read_ms))
+    source = bench.server.share(real_size_model())
+    regular, newcomer = bench.harness(), bench.harness()
+    load, read = (partial(regular.call, each, 600, source=source) for each in (load_ms, read_ms))
 
-    def load_as_the_app_does():
+    def visit(harness):
         harness.restart()
-        return load(early=True)
+        return harness.call(load_ms, 600, source=source, early=True)
 
-    load_as_the_app_does()  # which downloads it, and notes the engine's shape
-    ways = (partial(read, way=way) for way in WAYS.values())
-    visits, loads, *reads = bench.alternate(load_as_the_app_does, load, *ways, times=3)
+    def visit_without_saved_code():
+        page = newcomer.page
+        page.goto("about:blank")
+        page.context.new_cdp_session(page).send("Network.clearBrowserCache")
+        return visit(newcomer)
+
+    for harness in (regular, newcomer):
+        visit(harness)  # which downloads it, and notes the engine's shape
+    contenders = [partial(visit, regular), load, visit_without_saved_code]
+    contenders += [partial(read, way=way) for way in WAYS.values()]
+    visits, loads, first_visits, *reads = bench.alternate(*contenders, times=3)
     for work, runs, is_early in [
         ("Loading SmolLM2-1.7B Q4_0", loads, False),
         ("The same in a new page, with the engine started ahead", visits, True),
+        ("That again, with no machine code saved from earlier visits", first_visits, True),
     ]:
         assert {early for _, early in runs} == {is_early}
         for name, times in zip(WAYS, reads, strict=True):
