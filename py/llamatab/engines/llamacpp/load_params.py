@@ -42,7 +42,7 @@ def load_params(
     params = {theirs: options[ours] for ours, theirs in _WLLAMA_NAMES.items() if ours in options}
     params["n_parallel"] = 1
     if not options.get("n_gpu_layers"):
-        params.setdefault("warmup", False)  # the server's own trial of the context warms a CPU
+        params.setdefault("warmup", False)  # the server's own trial repacks the weights
     if "offload_kqv" in options:
         # wllama's own offload_kqv is never read.
         params["no_kv_offload"] = not options["offload_kqv"]
