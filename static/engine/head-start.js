@@ -21,7 +21,7 @@ export async function startEarly() {
     const cache = await hints;
     const shape = await (await cache.match(HINT))?.text();
     if (!shape || isLate) return;
-    import("./bridge.js").catch(() => {});
+    import("./bridge.js").catch(() => {}); // Python will want it first of all
     const giveUp = () => {
       takeSpare()?.launch.end();
       cache.delete(HINT);
