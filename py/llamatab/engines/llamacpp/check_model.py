@@ -5,11 +5,10 @@ import random
 import struct
 
 from ...formats.gguf.ggml_types import TENSOR_TYPES
-from ...formats.gguf.header import aligned
+from ...formats.gguf.header import DEFAULT_ALIGNMENT, aligned
 
 _WIDTH, _INNER, _KEY_WIDTH, _LAYERS = 256, 512, 128, 2
 _TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
-_ALIGNMENT = 32
 _UINT32, _FLOAT32, _STRING, _ARRAY = 4, 6, 8, 9
 _TYPE_NUMBERS = {name: number for number, (name, *_) in TENSOR_TYPES.items()}
 
@@ -92,4 +91,4 @@ def _text(text: str) -> bytes:
 
 
 def _padded(data: bytes) -> bytes:
-    return data.ljust(aligned(len(data), _ALIGNMENT), b"\0")
+    return data.ljust(aligned(len(data), DEFAULT_ALIGNMENT), b"\0")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ... import store
 from ...environment import current
 from ...errors import ModelError, OptionError, UnsupportedError
+from ...formats.gguf.header import DEFAULT_ALIGNMENT
 from ...store.info import COMPAT_HEAP, ENGINE_HEAP
 from ...store.memory import CPU_BATCH, GPU_BATCH, Footprint, Settings, checkpoints
 from .. import device
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from ...store.info import Fit, ModelInfo
 
 _VOCABULARY_SLACK = 128  # llama.cpp's allowance for padding
-_ALIGNMENT = 32  # ggml's, and GGUF's default
 _PROJECTOR_OPTIONS = ("image_min_tokens", "image_max_tokens", "mmproj_offload")
 
 
@@ -188,7 +188,8 @@ async def plan_setup(
 
 
 def _is_aligned(info: ModelInfo) -> bool:
-    return int(info.metadata.get("general.alignment", 0)) % _ALIGNMENT == 0
+    """GGUF's default alignment is also the one that ggml needs."""
+    return int(info.metadata.get("general.alignment", 0)) % DEFAULT_ALIGNMENT == 0
 
 
 def _check_same_vocabulary(model: ModelInfo, draft: ModelInfo) -> None:
