@@ -4,6 +4,7 @@ import { borrowFor } from "./engine/borrowed-core.js";
 
 // About what the page needs to apply a change, lay it out and paint it.
 const FRAME_MS = 12;
+const LONGEST_HEAD_START_MS = 1000;
 
 /**
  * @param {string} commands
@@ -15,10 +16,13 @@ function post(commands, data) {
 }
 
 // Imported beside Python's boot, which would otherwise wait for the engine's modules.
-import("./engine/head-start.js").then(({ startEarly }) => startEarly());
+const headStart = new Promise((resolve) => {
+  import("./engine/head-start.js").then(({ startEarly }) => startEarly()).then(resolve, resolve);
+  setTimeout(resolve, LONGEST_HEAD_START_MS);
+});
 
 const started = (async () => {
-  const pyodide = await bootPython();
+  const pyodide = await bootPython(headStart);
   const collector = pyodide.pyimport("gc");
   collector.disable(); // Importing makes many objects and little garbage.
   const main = pyodide.pyimport("app.main");

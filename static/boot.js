@@ -9,12 +9,14 @@ async function fetchBytes(path) {
   return new Uint8Array(await response.arrayBuffer());
 }
 
-/** @returns {Promise<import("pyodide").PyodideAPI>} */
-export async function bootPython() {
+/** @param {Promise<void>} [first] Ends before Python takes this thread, which it keeps for long.
+ * @returns {Promise<import("pyodide").PyodideAPI>} */
+export async function bootPython(first) {
   const loader = import(new URL("runtime/pyodide/pyodide.mjs", site).href);
+  const settings = { env: { LLAMATAB_SITE: site.href }, fsInit: async () => first };
   const [code, pyodide] = await Promise.all([
     fetchBytes("runtime/python/llamatab.zip"),
-    loader.then(({ loadPyodide }) => loadPyodide({ env: { LLAMATAB_SITE: site.href } })),
+    loader.then(({ loadPyodide }) => loadPyodide(settings)),
   ]);
   // Importing straight from the archive unpacks only the modules that are used.
   pyodide.FS.writeFile("/llamatab.zip", code);

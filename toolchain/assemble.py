@@ -28,6 +28,19 @@ def _vendor() -> Path:
     return step("vendor", [NPM_LOCK, bundler], build, "Bundling JavaScript libraries")
 
 
+def _static() -> dict[str, Path]:
+    """The page's files, with those that run in the engine's worker made into one."""
+    files, bundler = files_under(ROOT / "static"), Path(__file__).with_name("hooks.mjs")
+    sources = [file for path, file in files.items() if path.startswith(("engine/hooks", "gpu/"))]
+
+    def build(out: Path) -> None:
+        run("node", bundler, out)
+
+    bundled = step("hooks", [NPM_LOCK, bundler, *sources], build, "Bundling the engine's hooks")
+    others = {path: file for path, file in files.items() if not path.startswith("engine/hooks")}
+    return others | files_under(bundled, "engine/")
+
+
 def _engine(name: str) -> Path:
     def build(out: Path) -> None:
         prepare(NODE_MODULES / "@wllama" / name, out, compat=name == "wllama-compat")
@@ -40,7 +53,7 @@ def shared_files() -> dict[str, Path]:
     """Each file's path in a site, and where it lies now. Builds whatever is out of date."""
     install_npm_packages()
     return {
-        **files_under(ROOT / "static"),
+        **_static(),
         **files_under(ROOT / "examples", "examples/"),
         **files_under(python.pyodide(), "runtime/pyodide/"),
         **files_under(python.own_code(), "runtime/python/"),

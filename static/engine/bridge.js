@@ -2,8 +2,10 @@
 
 import { borrowUntilIdle, coreWanted } from "./borrowed-core.js";
 import { Bursts } from "./bursts.js";
-import { launchFor } from "./head-start.js";
+import { Launch } from "./launch.js";
 import { Editor, SharedScores } from "./scores.js";
+
+/** @typedef {(event: string, value: any) => void} Listener */
 
 /** What decides between the two builds, and how processors reach the engine. */
 export function features() {
@@ -28,51 +30,55 @@ function throwAsError(error) {
 }
 
 export class Bridge {
-  /** @type {import("./launch.js").Launch | undefined} */ #launch;
+  #launch;
   /** @type {Promise<unknown>} */ #queue = Promise.resolve();
   /** @type {Promise<unknown> | undefined} The call before the steps that end the queue. */
   #beforeSteps;
   /** @type {((error: Error) => void) | undefined} Fails the call that is under way. */
   #fail;
-  /** @type {PromiseWithResolvers<any> | undefined} The command that is under way. */
-  #asked;
+  /** @type {PromiseWithResolvers<any>[]} The commands that await their answers, oldest first. */
+  #asked = [];
   /** @type {SharedScores | undefined} */ #shared;
   /** @type {Editor | undefined} */ #editor;
   /** @type {Bursts | undefined} */ #bursts;
-  #listener;
+  /** The events that came before anyone listened. @type {Parameters<Listener>[]} */
+  #unheard = [];
+  /** @type {Listener} */
+  #listener = (...event) => this.#unheard.push(event);
+  /** @type {PromiseWithResolvers<void>} */
+  #ending = Promise.withResolvers();
+  /** Resolves once the engine is gone. */
+  over = this.#ending.promise;
   /** Why the engine is gone; empty while it runs. */
   ended = "";
+  startedEarly = false;
 
-  /** @param {(event: string, value: any) => void} listener */
-  constructor(listener) {
+  /** Begins the load. @param {import("./launch.js").Order} order */
+  constructor(order) {
+    this.#launch = new Launch(order, {
+      receive: (message) => this.#receive(message),
+      end: (reason) => this.end(reason),
+      prepare: (files) =>
+        Promise.all([this.#ask("configure", order.config), this.#ask("beginLoad", files)]),
+    });
+    this.underWay = this.#launch.underWay;
+    /** Resolves to wllama's description of the loaded model, as JSON. */
+    this.loaded = this.#inTurn(async () => {
+      const description = await this.#launch.load();
+      await this.#ask("endLoad");
+      return JSON.stringify(description);
+    });
+  }
+
+  /** @param {Listener} listener hears the hooks' events, those so far among them */
+  listen(listener) {
     this.#listener = listener;
+    for (const event of this.#unheard.splice(0)) listener(...event);
   }
 
   /** The engine's worker, for tests that end it. @returns {Worker} */
   get worker() {
-    return this.#launch?.proxy.worker;
-  }
-
-  /**
-   * Resolves to wllama's description of the loaded model, as JSON.
-   * @param {Blob[]} blobs the shards, then any projector
-   * @param {Record<string, Blob>} extras further files, by their names under /models
-   * @param {any} params wllama's load parameters
-   * @param {import("./hooks.js").Config & {compat: boolean}} config
-   */
-  load(blobs, extras, params, config) {
-    return this.#inTurn(async () => {
-      const shape = { ...config, threads: params.n_threads, gpu: params.n_gpu_layers !== 0 };
-      const { launch, early } = launchFor(shape);
-      this.#launch = launch;
-      launch.owner = { receive: (data) => this.#receive(data), end: (why) => this.end(why) };
-      const loaded = await launch.load(blobs, extras, params, async (files) => {
-        await this.#ask("configure", config);
-        await this.#ask("beginLoad", files);
-      });
-      await this.#ask("endLoad");
-      return JSON.stringify({ ...loaded, early });
-    });
+    return this.#launch.proxy.worker;
   }
 
   /** Puts a request into a slot. Resolves to wllama's answer and the prompt's tokens, as JSON.
@@ -82,7 +88,7 @@ export class Bridge {
     return this.#inTurn(async () => {
       this.takeLog();
       await this.#ask("open", { slot, plan: JSON.parse(plan) });
-      const answer = await this.#launch?.proxy.wllamaAction(action, { ...JSON.parse(body), files });
+      const answer = await this.#launch.proxy.wllamaAction(action, { ...JSON.parse(body), files });
       return JSON.stringify({ ...answer, ...(await this.#ask("launch", slot)) });
     });
   }
@@ -90,7 +96,7 @@ export class Bridge {
   /** @param {number} id */
   cancel(id) {
     const body = { _name: "cncl_req", req_id: id };
-    return this.#inTurn(() => this.#launch?.proxy.wllamaAction("cancel", body));
+    return this.#inTurn(() => this.#launch.proxy.wllamaAction("cancel", body));
   }
 
   /** Evaluates one batch or token of a request, and resolves to wllama's answer, as JSON.
@@ -138,14 +144,15 @@ export class Bridge {
 
   /** @param {string} name @param {unknown} [value] */
   #ask(name, value) {
-    this.#asked = Promise.withResolvers();
+    const answer = Promise.withResolvers();
     this.worker.postMessage({ llamatab: name, value });
-    return this.#asked.promise;
+    this.#asked.push(answer);
+    return answer.promise;
   }
 
   /** @param {number} id */
   #fetchResult(id) {
-    return this.#launch?.proxy.wllamaAction("get_result", { _name: "gres_req", req_id: id });
+    return this.#launch.proxy.wllamaAction("get_result", { _name: "gres_req", req_id: id });
   }
 
   /** Sets up the memory that logits travel through.
@@ -165,7 +172,7 @@ export class Bridge {
 
   /** The lines logged since the last call, as JSON pairs of level and text. */
   takeLog() {
-    return JSON.stringify(this.#launch?.log.splice(0) ?? []);
+    return JSON.stringify(this.#launch.log.splice(0));
   }
 
   /** Ends the worker and fails every call that waits. @param {string} reason */
@@ -173,7 +180,8 @@ export class Bridge {
     this.ended ||= reason;
     this.#fail?.(new Error(this.ended));
     this.#shared?.close();
-    this.#launch?.end();
+    this.#launch.end();
+    this.#ending.resolve();
   }
 
   /** Calls must not overlap: the engine may be suspended in the middle of one.
@@ -197,8 +205,8 @@ export class Bridge {
     if (this.ended) return;
     borrowUntilIdle();
     if (verb === "signal.abort" && args[0] === "abort") this.end(`it aborted: ${args[1]}`);
-    else if (event === "answer") this.#asked?.resolve(value);
-    else if (event === "failure") this.#asked?.reject(new Error(value));
+    else if (event === "answer") this.#asked.shift()?.resolve(value);
+    else if (event === "failure") this.#asked.shift()?.reject(new Error(value));
     else if (event === "fatal") this.end(value);
     else if (event === "scores") this.#editScores(value);
     else if (event === "token" && this.#bursts) this.#bursts.tokens.push(value);

@@ -1,7 +1,7 @@
 // The part of llamatab that runs inside wllama's worker. It adds what wllama lacks, and answers
-// the commands that bridge.js sends. launch.js joins this file and those in hooks/ into one
-// script, without their imports, so their top-level names must differ.
+// the commands that bridge.js sends. A site has this file as a bundle: see toolchain/hooks.mjs.
 
+import "../gpu/nudge.js";
 import { addGpu } from "../gpu/device.js";
 import { addDrafts } from "./hooks/drafts.js";
 import { addFiles } from "./hooks/files.js";
@@ -11,6 +11,7 @@ import { addSampling } from "./hooks/sampling.js";
 import { Server } from "./hooks/server.js";
 import { addState } from "./hooks/state.js";
 import { addText } from "./hooks/text.js";
+import { isThread } from "./hooks/threads.js";
 
 /**
  * @typedef {object} Config What bridge.js is told about the model that is to be loaded.
@@ -33,6 +34,12 @@ import { addText } from "./hooks/text.js";
  */
 
 const scope = /** @type {any} */ (self);
+
+const wllamaHandler = scope.onmessage;
+// The steps of a load arrive before the engine is ready for them.
+/** @type {MessageEvent[]} */
+const earlyMessages = [];
+if (!isThread) scope.onmessage = earlyMessages.push.bind(earlyMessages);
 
 scope.llamatabEngineReady = (/** @type {any} */ plugin) => {
   /** @param {string} event @param {unknown} [value] */
@@ -58,7 +65,6 @@ scope.llamatabEngineReady = (/** @type {any} */ plugin) => {
     },
   };
 
-  const wllamaHandler = scope.onmessage;
   /** @param {MessageEvent} message */
   async function handle(message) {
     const { llamatab: command, value, verb, args } = message.data ?? {};
@@ -78,6 +84,7 @@ scope.llamatabEngineReady = (/** @type {any} */ plugin) => {
     if (message.data?.llamatab === "scores") commands.scores(message.data.value);
     else queue = queue.then(() => handle(message));
   };
+  earlyMessages.splice(0).forEach(scope.onmessage);
 
   if (scope.llamatabConfig.keepsCode) post("code", plugin.modules);
   // The lock is freed when this worker ends, however it ends: that is how its owner finds out.

@@ -8,6 +8,7 @@ export const IS_CHROMIUM = "userAgentData" in navigator;
 
 export class Siblings {
   /** @type {Worker[]} */ #workers = [];
+  /** @type {Promise<unknown>[]} */ #greetings = [];
   #url = "";
 
   /**
@@ -27,6 +28,11 @@ export class Siblings {
     };
   }
 
+  /** Until a new worker runs, it depends on the thread that made it. */
+  running() {
+    return Promise.all(this.#greetings);
+  }
+
   end() {
     for (const worker of this.#workers) worker.terminate();
     URL.revokeObjectURL(this.#url);
@@ -37,6 +43,7 @@ export class Siblings {
     const worker = new Worker(this.#url, { name: "em-pthread" });
     const { port1, port2 } = new MessageChannel();
     worker.onerror = onError;
+    this.#greetings.push(new Promise((resolve) => worker.addEventListener("message", resolve)));
     worker.postMessage({}, [port1]);
     this.#workers.push(worker);
     return port2;

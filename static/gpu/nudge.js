@@ -1,6 +1,6 @@
 // Firefox notices that GPU work has finished only every 100 ms, or when more is submitted.
 // llama.cpp waits about twenty times a token, so while anything waits we submit empty lists.
-// This runs as a module beside web-llm, and as plain text in llama.cpp's worker.
+// This runs beside web-llm, and in llama.cpp's worker.
 
 if (navigator.userAgent.includes("Firefox") && "GPUDevice" in self) {
   const { GPUBuffer, GPUDevice, GPUQueue } = /** @type {any} */ (self);

@@ -81,11 +81,17 @@ export async function hasFileSystem() {
   }
 }
 
-/** The file carries its handle, through which the engine reads it faster. @param {string} path */
+/** The file carries its handle, through which the engine reads it faster, and its path, by which
+ * a later visit finds it. @param {string} path */
 export function getFile(path) {
   const withHandle = async (/** @type {FileSystemFileHandle} */ handle) =>
-    Object.assign(await handle.getFile(), { handle });
+    Object.assign(await handle.getFile(), { handle, path });
   return ifFound(fileHandle(path, false).then(withHandle));
+}
+
+/** The parts of a stored file, as one. @param {Blob[]} parts */
+export function joinFiles(parts) {
+  return parts.length === 1 ? parts[0] : Object.assign(new Blob(parts), { parts });
 }
 
 /** @param {string} path */

@@ -1,8 +1,5 @@
 """A publisher's site from its start: their choices, the last model, a crash, and a projector."""
 
-import json
-from pathlib import Path
-
 import pytest
 from playwright.sync_api import Error, expect
 
@@ -54,9 +51,6 @@ def test_the_last_model_returns_unless_its_loading_killed_the_tab(two_models, se
     app = ChatPage(browser.new_page(), host.url)
     assert app.python(LOADED) == ["second", 512]
     assert app.python("session.model.report['started_early']")
-    sample = json.loads((Path(__file__).parents[1] / "formats/engine-shape-1.json").read_text())
-    hint = app.page.evaluate("async () => (await caches.match('engine-shape/v1')).json()")
-    assert hint == sample | {"threads": app.python("session.model.report['threads']")}
 
     app.python(HOLD_A_LOAD)
     app.reload()

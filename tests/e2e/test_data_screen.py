@@ -41,10 +41,16 @@ def test_import_export_erase_and_import_again(app, tmp_path):  # noqa: F811
     name, backup = download(app, "All chats as Backup")
     assert len(read_export(backup)) == 3
 
+    def has_an_engine():
+        return any(worker.url.startswith("blob:") for worker in app.page.workers)
+
+    app.python("await models.load(session, session.choices[0].source)\nNone")
+    assert has_an_engine()
     app.page.once("dialog", lambda dialog: dialog.accept())
     with app.page.expect_event("load"):
         app.button("Erase everything").click()
     app.wait_until_started()
+    assert not has_an_engine()
     assert app.python(
         "[await session.history.summaries(), await session.history.all('preset')]"
     ) == [

@@ -11,6 +11,7 @@ from llamatab import history
 from llamatab.errors import LlamatabError
 
 from ...chat import opening
+from ...core import models
 from ...core.session import Session
 from ...ui.actions import Event
 from ...ui.errors import explain
@@ -105,6 +106,7 @@ def _file_stem(session: Session, chat_id: str | None) -> str:
 async def erase(session: Session) -> None:
     if session.busy or session.state(Transfers).importing:
         raise LlamatabError("A reply or an import is running. Stop it before you erase.")
+    await models.unload(session)  # The next visit would begin to load it with its old options.
     summaries = await session.history.summaries()
     await session.history.clear()
     await llamatab.store.configure_hub()  # Forgets the access token.

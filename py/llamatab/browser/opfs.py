@@ -37,7 +37,7 @@ async def open_platform() -> Platform:
     gibibytes = getattr(js.navigator, "deviceMemory", None)
     return Platform(
         disk=FileDisk(client) if durable else MemoryDisk(client),
-        blobs=Blobs(),
+        blobs=Blobs(client),
         database=database,
         locks=WebLocks(client) if durable else TabLocks(),
         request=functools.partial(fetch.request, client),
@@ -85,7 +85,12 @@ async def _run(worker: Any, operation: str, on_size: OnSize | None, **request: o
 
 
 class Blobs:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
     def join(self, pieces: Sequence[bytes | Blob]) -> Blob:
+        if all(hasattr(piece, "path") for piece in pieces):
+            return self._client.joinFiles(to_js(list(pieces)))
         return js.Blob.new(to_js(list(pieces)))
 
     async def read(self, blob: Blob, start: int, stop: int) -> bytes:

@@ -14,15 +14,22 @@ from ..errors import EngineError
 from ..platform.engines import Editor, Explain, Features, Listener, Posted, disregard
 from . import assets
 
-_BRIDGE = "engine/bridge.js"
-
 
 async def features() -> Features:
-    return Features(**(await assets.import_js(_BRIDGE)).features().to_py())
+    return Features(**(await assets.import_js("engine/bridge.js")).features().to_py())
 
 
-async def start_worker(explain: Explain) -> Worker:
-    return Worker((await assets.import_js(_BRIDGE)).Bridge, explain)
+async def start_worker(
+    explain: Explain,
+    blobs: Sequence[Any],
+    extras: Mapping[str, Any],
+    params: Mapping[str, Any],
+    config: Mapping[str, object],
+) -> Worker:
+    """A worker that has begun to load. See `Order` in static/engine/launch.js."""
+    head_start = await assets.import_js("engine/head-start.js")
+    order = {"blobs": blobs, "extras": extras, "params": params, "config": config}
+    return Worker(head_start.bridgeFor(_plain(order)), explain)
 
 
 def _plain(value: object) -> Any:
@@ -32,13 +39,13 @@ def _plain(value: object) -> Any:
 class Worker:
     """One engine worker. Calls run in the order made, whether or not anyone awaits them."""
 
-    def __init__(self, bridge_class: Any, explain: Explain) -> None:
+    def __init__(self, bridge: Any, explain: Explain) -> None:
         self._explain = explain
         self.listener: Listener | None = None
         """Hears the hooks' events."""
         self._on_event = create_proxy(self._dispatch)
         self._editor: list[Any] = []
-        self.bridge = bridge_class.new(self._on_event)
+        self.bridge = bridge
 
     def _dispatch(self, event: str, value: Any) -> None:
         if self.listener:
@@ -59,20 +66,14 @@ class Worker:
         """The level and text of each line logged since the last call."""
         return [(level, text) for level, text in json.loads(self.bridge.takeLog())]
 
-    async def load(
-        self,
-        blobs: Sequence[Any],
-        extras: Mapping[str, Any],
-        params: Mapping[str, Any],
-        build: Mapping[str, object],
-    ) -> dict[str, Any]:
+    async def finish_loading(self) -> dict[str, Any]:
         """wllama's description of the model. On failure, `success` is false: see the log."""
-        arguments = (list(blobs), dict(extras), dict(params), dict(build))
+        self.bridge.listen(self._on_event)
         try:
-            loaded: dict[str, Any] = json.loads(await self.bridge.load(*map(_plain, arguments)))
+            loaded: dict[str, Any] = json.loads(await self.bridge.loaded)
         except JsException as error:
             return {"success": False, "message": error.message}
-        return loaded
+        return loaded | {"early": self.bridge.startedEarly}
 
     async def post(
         self,

@@ -7,6 +7,7 @@ export const threads = [];
 
 /** @param {MessagePort} port */
 function speakThrough(port) {
+  self.postMessage("running");
   self.postMessage = (message) => port.postMessage(message);
   port.onmessage = ({ data }) => self.dispatchEvent(new MessageEvent("message", { data }));
 }

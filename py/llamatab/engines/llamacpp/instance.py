@@ -144,17 +144,26 @@ async def launch(setup: Setup, on_progress: OnProgress | None, lanes: int = 1) -
     """
     from ...browser import wllama
 
-    worker = await wllama.start_worker(wording.exception)
+    config = {
+        "compat": setup.compat,
+        "kernels": setup.options.get("kernels", True),
+        "mapped": setup.maps_files,
+        "suspend": setup.suspends,
+        "draft": draft_source(setup),
+        "embeddings": bool(setup.options.get("embeddings")),
+        "slots": REPLY_SLOTS.stop,
+        "lanes": lanes,
+    }
+    params = setup.params() | {"n_parallel": REPLY_SLOTS.stop}
+    worker = await wllama.start_worker(wording.exception, *setup.files(), params, config)
     try:
-        return await _load(worker, setup, lanes, on_progress)
+        return await _load(worker, setup, on_progress)
     except BaseException:
         worker.close()
         raise
 
 
-async def _load(
-    worker: Worker, setup: Setup, lanes: int, on_progress: OnProgress | None
-) -> Instance:
+async def _load(worker: Worker, setup: Setup, on_progress: OnProgress | None) -> Instance:
     blobs, extras = setup.files()
     total = sum(blob.size for blob in [*blobs, *extras.values()])
     read = 0
@@ -170,18 +179,7 @@ async def _load(
     worker.listener = listen
     if on_progress:
         on_progress(Progress("load", 0, total))
-    build = {
-        "compat": setup.compat,
-        "kernels": setup.options.get("kernels", True),
-        "mapped": setup.maps_files,
-        "suspend": setup.suspends,
-        "draft": draft_source(setup),
-        "embeddings": bool(setup.options.get("embeddings")),
-        "slots": REPLY_SLOTS.stop,
-        "lanes": lanes,
-    }
-    params = setup.params() | {"n_parallel": REPLY_SLOTS.stop, "use_mmap": setup.maps_files}
-    loaded = await worker.load(blobs, extras, params, build)
+    loaded = await worker.finish_loading()
     log = worker.take_log()
     if not loaded["success"]:
         raise _load_failure(setup, log, loaded.get("message"))
