@@ -5,7 +5,7 @@ import "../gpu/nudge.js";
 import { addGpu } from "../gpu/device.js";
 import { addDrafts } from "./hooks/drafts.js";
 import { addFiles } from "./hooks/files.js";
-import { Heap } from "./hooks/heap.js";
+import { Heap, mendPointers } from "./hooks/heap.js";
 import { addLanes } from "./hooks/lanes.js";
 import { addSampling } from "./hooks/sampling.js";
 import { Server } from "./hooks/server.js";
@@ -48,6 +48,7 @@ scope.llamatabEngineReady = (/** @type {any} */ plugin) => {
     scope.postMessage({ llamatab: event, value, number: ++post.count }, moved);
   };
   post.count = 0;
+  mendPointers();
   const heap = new Heap(plugin);
   const parts = [addFiles, addText, addSampling, addDrafts, addState, addLanes];
   /** @type {Server} */

@@ -8,6 +8,18 @@ const LONG_STRING = 0x80; // the flag in the last byte of a libc++ string
 /** @param {Pointer} pointer */
 export const address = (pointer) => (typeof pointer === "bigint" ? Number(pointer) : pointer >>> 0);
 
+/** wllama's worker reads the compat build's pointers as signed, which fails past 2 GiB. */
+export function mendPointers() {
+  const emscripten = /** @type {any} */ (self).llamatabEmscripten;
+  const { cwrap } = emscripten;
+  /** @param {string} name @param {string} result @param {unknown[]} rest */
+  emscripten.cwrap = (name, result, ...rest) => {
+    const call = cwrap(name, result, ...rest);
+    if (result !== "number") return call;
+    return async (/** @type {unknown[]} */ ...values) => address(await call(...values));
+  };
+}
+
 export class Heap {
   #memory;
   #stock;
