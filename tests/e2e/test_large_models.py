@@ -73,6 +73,29 @@ def test_1_7b_in_f16_answers_with_8192_tokens_and_a_processor(on_file):
     on_file(_answers_past_4_gib, real_size_model("f16"))
 
 
+async def _reads_past_2_gib():
+    from unittest.mock import patch
+
+    from llamatab.engines.llamacpp.setup import Setup
+
+    async def logits(**options):
+        watcher = Watcher()
+        async with await load_picked(n_ctx=256, **options) as model:
+            prompt, greedy = "The capital of France is", {"max_tokens": 1, "temperature": 0}
+            reply = await model.create_completion(prompt, logits_processor=[watcher], **greedy)
+            assert reply["choices"][0]["text"] == " Paris"
+        return watcher.scores[0]
+
+    expected = await logits()
+    with patch.object(Setup, "maps_files", False):  # as on a GPU
+        assert await logits() == expected
+    assert await logits(build="compat") == expected
+
+
+def test_a_file_past_2_gib_gives_the_same_logits_however_it_is_read(on_file):
+    on_file(_reads_past_2_gib, real_size_model("f16"))
+
+
 async def _decodes():
     import math
 

@@ -33,15 +33,20 @@ _LARGE = COMPAT_HEAP // 2  # a smaller model fits every heap
 
 
 async def fetch_files(
-    source: Source, on_progress: OnProgress | None = None, *, vet: Vet | None = None
+    source: Source,
+    on_progress: OnProgress | None = None,
+    *,
+    vet: Vet | None = None,
+    compat: bool = True,
 ) -> ModelFiles:
     """A model's files, downloaded first if need be. Picked files are read where they are.
 
     Before a large download begins, `vet` is given the model's description and may raise.
+    With `compat`, a file of over 2 GiB comes as several shards, as the compat build needs.
     """
     platform = await current()
     if not isinstance(source, str):
-        return await local.assemble(platform, *await _arrange(platform, source))
+        return await local.assemble(platform, *await _arrange(platform, source), compat=compat)
     shelf, source = Shelf(platform), source.strip()
     notices = [] if platform.disk.durable else [MEMORY_NOTICE]
     record = await shelf.find(source)
@@ -52,7 +57,8 @@ async def fetch_files(
         notices.append(f"The browser had evicted {record.name}, so it was downloaded again.")
     record = await _obtain(platform, source, on_progress, vet)
     members = [Member(f.name, f.role, await shelf.blob(record, f)) for f in record.files]
-    return await local.assemble(platform, await _info(platform, record), members, notices)
+    info = await _info(platform, record)
+    return await local.assemble(platform, info, members, notices, compat=compat)
 
 
 async def download(source: Source, on_progress: OnProgress | None = None) -> StoredModel:

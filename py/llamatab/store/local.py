@@ -11,7 +11,7 @@ from llamatab.platform.storage import Blob, Platform
 from llamatab.store.info import ModelInfo, describe
 from llamatab.store.records import Role
 
-MAX_ENGINE_FILE = 2**31 - 1
+MAX_COMPAT_FILE = 2**31 - 1
 _RESHARD_SIZE = 1 << 30
 
 
@@ -83,7 +83,12 @@ async def arrange(platform: Platform, blobs: Sequence[Blob]) -> tuple[ModelInfo,
 
 
 async def assemble(
-    platform: Platform, info: ModelInfo, members: Sequence[Member], notices: Sequence[str] = ()
+    platform: Platform,
+    info: ModelInfo,
+    members: Sequence[Member],
+    notices: Sequence[str] = (),
+    *,
+    compat: bool,
 ) -> ModelFiles:
     def with_role(role: Role) -> list[Member]:
         return [member for member in members if member.role == role]
@@ -91,17 +96,20 @@ async def assemble(
     return ModelFiles(
         name=info.name,
         info=info,
-        shards=await _engine_shards(platform, with_role("model")),
+        shards=await _engine_shards(platform, with_role("model"), compat=compat),
         projector=next((member.blob for member in with_role("projector")), None),
         loras=[member.blob for member in with_role("lora")],
-        draft=await _engine_shards(platform, with_role("draft")),
+        draft=await _engine_shards(platform, with_role("draft"), compat=compat),
         notices=list(notices),
     )
 
 
-async def _engine_shards(platform: Platform, files: list[Member]) -> list[Blob]:
-    """The engine reads no file over 2 GiB. Slices of a larger one make shards without a copy."""
-    if all(file.blob.size <= MAX_ENGINE_FILE for file in files):
+async def _engine_shards(platform: Platform, files: list[Member], *, compat: bool) -> list[Blob]:
+    """Slices of a file that is too large for the compat build make shards without a copy.
+
+    They are several times slower to read than the file, so the main build is given that.
+    """
+    if not compat or all(file.blob.size <= MAX_COMPAT_FILE for file in files):
         return [file.blob for file in files]
     headers = [await blob_header(platform, file.name, file.blob) for file in files]
     return [

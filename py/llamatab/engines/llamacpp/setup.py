@@ -128,7 +128,7 @@ async def plan_setup(
         )
 
     async def fetch(wanted: Any, kind: str) -> store.ModelFiles:
-        found = await store.fetch_files(wanted, on_progress=on_progress, vet=vet)
+        found = await store.fetch_files(wanted, on_progress=on_progress, vet=vet, compat=compat)
         if found.info.kind != kind:
             raise ModelError(
                 f"{found.name} is a {found.info.kind} file, and a {kind} file is needed here. "
