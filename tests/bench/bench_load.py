@@ -6,6 +6,7 @@ from functools import partial
 
 import llamatab
 from tests.bench.rows import Row
+from tests.support.chat_page import ChatPage
 from tests.support.native import real_size_model
 
 # Each way reads the file, in a worker, into WebAssembly memory that is new. The quickest comes
@@ -37,21 +38,31 @@ READ = """(file, way) => new Promise((resolve) => {
   };
   worker.postMessage([file.handle, file.size]);
 })"""
+# Both times are in milliseconds since the navigation began.
+WATCH_FIRST_DRAW = """
+window.drawn = new Promise((resolve) => {
+  const look = () => document.querySelector("#topbar h1") && resolve(performance.now());
+  new MutationObserver(look).observe(document, { childList: true, subtree: true });
+});
+"""
+AWAIT_SESSION = """async (attribute) => {
+  await llamatab.runPython(`
+import asyncio
+while not app_session.${attribute}:
+    await asyncio.sleep(0.02)`);
+  return { ready: performance.now(), drawn: await drawn };
+}"""
 SETTLE_SECONDS = 2.5  # the browser takes a while to free an ended worker's memory
 VISIT_SECONDS = 2.5  # Chromium saves a module's machine code after two seconds without new code
 
 
-async def load_ms(source, early=False):
-    from llamatab.browser import assets
-
-    if early:
-        await (await assets.import_js("engine/head-start.js")).startEarly()
+async def load_ms(source):
     await asyncio.sleep(SETTLE_SECONDS)
     started = time.perf_counter()
-    async with await llamatab.load(source, device="cpu") as model:
+    async with await llamatab.load(source, device="cpu"):
         ms = 1000 * (time.perf_counter() - started)
         await asyncio.sleep(VISIT_SECONDS)
-        return ms, model.report["started_early"]
+        return ms
 
 
 async def read_ms(source, way):
@@ -62,31 +73,66 @@ async def read_ms(source, way):
     return await run_js(READ)(file, way)
 
 
+class Visitor:
+    """Someone who returns to the app, in a browser of their own, with a model in use or none."""
+
+    def __init__(self, bench, source, *, keeps_code):
+        self.source, self.keeps_code = source, keeps_code
+        self.app = ChatPage(bench.launch().pages[0], bench.server.url)
+        self.app.page.get_by_text("Ready offline").wait_for(timeout=120_000)
+        if source:
+            self.app.python(f"await models.use(session, {source!r}, device='cpu')\nNone")
+        self.app.page.add_init_script(WATCH_FIRST_DRAW)
+        self._leave()
+
+    def visit(self):
+        """The page is ready with its model or, with none, where it would begin to load one."""
+        page = self.app.page
+        if not self.keeps_code:
+            page.context.new_cdp_session(page).send("Network.clearBrowserCache")
+        time.sleep(SETTLE_SECONDS)
+        page.goto(self.app.url)
+        times = page.evaluate(AWAIT_SESSION, "model" if self.source else "choices_known")
+        started_early = self.app.python("session.model and session.model.report['started_early']")
+        assert bool(started_early) == bool(self.source)
+        self._leave()
+        return times
+
+    def _leave(self):
+        time.sleep(VISIT_SECONDS)
+        self.app.page.goto("about:blank")
+
+
+def beside_reads(work, times, reads):
+    for name, peer in zip(WAYS, reads, strict=True):
+        yield Row(work, "ms", times, name, peer, at_most=1.5)
+
+
 def run(bench):
     source = bench.server.share(real_size_model())
-    regular, newcomer = bench.harness(), bench.harness()
-    load, read = (partial(regular.call, each, 600, source=source) for each in (load_ms, read_ms))
+    harness = bench.harness()
+    load = partial(harness.call, load_ms, 600, source=source)
+    reads = [partial(harness.call, read_ms, 600, source=source, way=way) for way in WAYS.values()]
 
-    def visit(harness):
+    def first_load():
         harness.restart()
-        return harness.call(load_ms, 600, source=source, early=True)
+        return load()
 
-    def visit_without_saved_code():
-        page = newcomer.page
-        page.goto("about:blank")
-        page.context.new_cdp_session(page).send("Network.clearBrowserCache")
-        return visit(newcomer)
+    load()  # which downloads it
+    first_loads, loads, *read_times = bench.alternate(first_load, load, *reads, times=3)
+    yield from beside_reads("Loading SmolLM2-1.7B Q4_0", loads, read_times)
+    yield from beside_reads("The first load of a script's page", first_loads, read_times)
 
-    for harness in (regular, newcomer):
-        visit(harness)  # which downloads it, and notes the engine's shape
-    contenders = [partial(visit, regular), load, visit_without_saved_code]
-    contenders += [partial(read, way=way) for way in WAYS.values()]
-    visits, loads, first_visits, *reads = bench.alternate(*contenders, times=3)
-    for work, runs, is_early in [
-        ("Loading SmolLM2-1.7B Q4_0", loads, False),
-        ("The same in a new page, with the engine started ahead", visits, True),
-        ("That again, with no machine code saved from earlier visits", first_visits, True),
-    ]:
-        assert {early for _, early in runs} == {is_early}
-        for name, times in zip(WAYS, reads, strict=True):
-            yield Row(work, "ms", [ms for ms, _ in runs], name, times, at_most=1.5)
+    for visit, keeps_code in [("a visit", True), ("a visit with no saved machine code", False)]:
+        visitors = [Visitor(bench, each, keeps_code=keeps_code) for each in (source, None)]
+        for visitor in visitors:
+            visitor.visit()
+        full, bare, *read_times = bench.alternate(*(v.visit for v in visitors), *reads, times=3)
+        # The load runs beside Python's boot, and so all that it takes from that counts too.
+        added = [ours["ready"] - none["ready"] for ours, none in zip(full, bare, strict=True)]
+        yield from beside_reads(f"The wait that the model adds to {visit}", added, read_times)
+        for moment, key in [("ready", "ready"), ("first drawn", "drawn")]:
+            ours, peer = ([times[key] for times in runs] for runs in (full, bare))
+            yield Row(f"The app is {moment}, on {visit}", "ms", ours, "with no model", peer)
+        for visitor in visitors:
+            visitor.app.page.context.close()
