@@ -52,6 +52,10 @@ while not app_session.${attribute}:
     await asyncio.sleep(0.02)`);
   return { ready: performance.now(), drawn: await drawn };
 }"""
+# Clearing the browser's cache would not do: the code lies beside the service worker's files.
+SAVE_NO_CODE = (
+    "--js-flags=--wasm-caching-threshold=2000000000 --wasm-caching-hard-threshold=2000000000"
+)
 SETTLE_SECONDS = 2.5  # the browser takes a while to free an ended worker's memory
 VISIT_SECONDS = 2.5  # Chromium saves a module's machine code after two seconds without new code
 
@@ -76,9 +80,9 @@ async def read_ms(source, way):
 class Visitor:
     """Someone who returns to the app, in a browser of their own, with a model in use or none."""
 
-    def __init__(self, bench, source, *, keeps_code):
-        self.source, self.keeps_code = source, keeps_code
-        self.app = ChatPage(bench.launch().pages[0], bench.server.url)
+    def __init__(self, bench, source, flags):
+        self.source = source
+        self.app = ChatPage(bench.launch(args=flags).pages[0], bench.server.url)
         self.app.page.get_by_text("Ready offline").wait_for(timeout=120_000)
         if source:
             self.app.python(f"await models.use(session, {source!r}, device='cpu')\nNone")
@@ -88,8 +92,6 @@ class Visitor:
     def visit(self):
         """The page is ready with its model or, with none, where it would begin to load one."""
         page = self.app.page
-        if not self.keeps_code:
-            page.context.new_cdp_session(page).send("Network.clearBrowserCache")
         time.sleep(SETTLE_SECONDS)
         page.goto(self.app.url)
         times = page.evaluate(AWAIT_SESSION, "model" if self.source else "choices_known")
@@ -123,9 +125,9 @@ def run(bench):
     yield from beside_reads("Loading SmolLM2-1.7B Q4_0", loads, read_times)
     yield from beside_reads("The first load of a script's page", first_loads, read_times)
 
-    for visit, keeps_code in [("a visit", True), ("a visit with no saved machine code", False)]:
-        visitors = [Visitor(bench, each, keeps_code=keeps_code) for each in (source, None)]
-        for visitor in visitors:
+    for visit, flags in [("a visit", []), ("a visit with no saved machine code", [SAVE_NO_CODE])]:
+        visitors = [Visitor(bench, each, flags) for each in (source, None)]
+        for visitor in 2 * visitors:  # Chromium takes two visits to save all its code
             visitor.visit()
         full, bare, *read_times = bench.alternate(*(v.visit for v in visitors), *reads, times=3)
         # The load runs beside Python's boot, and so all that it takes from that counts too.
