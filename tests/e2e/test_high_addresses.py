@@ -3,8 +3,8 @@
 import pytest
 
 import llamatab
-from tests.support.browser import MODEL, in_browser
 from tests.support.gpu_probes import injecting
+from tests.support.seeded_models import small_llama
 from tests.support.twin import CHAT, GREEDY, Watcher, text
 
 # Takes the start of the heap, and the gaps in it, before the load. Untouched memory costs nothing.
@@ -19,13 +19,13 @@ TAKE_LOW_ADDRESSES = """{{
   }};
   Object.defineProperty(self, "llamatabEngineReady", {{ get: () => fill, set: (f) => ready = f }});
 }}"""
-STORY = [{"role": "user", "content": "The fox ran far away. " * 45}]
+STORY = [{"role": "user", "content": "The fox ran far away. " * 20}]
 
 
-async def everything(build):
+async def everything(source, build):
     """What each of the plug-in's hooks has a hand in, and the heap's size."""
     watcher = Watcher()
-    async with await llamatab.load(MODEL, n_ctx=512, device="cpu", build=build) as model:
+    async with await llamatab.load(source, n_ctx=512, device="cpu", build=build) as model:
         chat, complete = model.create_chat_completion, model.create_completion
         results = [
             await model.tokenize("The sea's edge 🌊"),
@@ -42,16 +42,19 @@ async def everything(build):
         return results, model.report["heap_bytes"]
 
 
-@pytest.mark.parametrize(("build", "floor"), [("compat", 2**31), ("main", 2**32)])
-@in_browser(timeout=120)
-async def test_results_do_not_depend_on_where_things_lie(build, floor):
+async def compare_low_and_high(source, build, floor):
     from unittest.mock import patch
 
     from llamatab.engines.llamacpp.setup import Setup
 
-    expected, _ = await everything(build)
+    expected, _ = await everything(source, build)
     for mapped in (True, False):  # On a GPU, files are not mapped.
         with injecting(TAKE_LOW_ADDRESSES.format(floor)), patch.object(Setup, "maps_files", mapped):
-            results, heap_bytes = await everything(build)
+            results, heap_bytes = await everything(source, build)
         assert heap_bytes > floor
         assert results == expected
+
+
+@pytest.mark.parametrize(("build", "floor"), [("compat", 2**31), ("main", 2**32)])
+def test_results_do_not_depend_on_where_things_lie(harness, server, build, floor):
+    harness.call(compare_low_and_high, source=server.share(small_llama()), build=build, floor=floor)

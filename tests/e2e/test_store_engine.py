@@ -106,10 +106,12 @@ def test_a_file_of_2_5_gb_is_stored_in_flat_memory_and_loads(open_browser, serve
         print(f"The browser grew by {peak - before:.0f} MB.")
         assert peak - before < 400
         source = """
-async with await llamatab.load('big', n_ctx=128, device="cpu") as model:
-    reply = await model.create_completion([5], max_tokens=1)
-reply["usage"]["completion_tokens"]"""
-        assert own.run(source, timeout=120) == 1
+async with await llamatab.load('big', n_ctx=128, device="cpu", build={!r}) as model:
+    reply = await model.create_completion([5], max_tokens=1, temperature=0, logprobs=3)
+reply["choices"][0]["logprobs"]"""
+        # The main build is given the file whole, and the compat build is given shards.
+        whole, sharded = (own.run(source.format(each), timeout=120) for each in ("main", "compat"))
+        assert len(whole["tokens"]) == 1 and sharded == whole
     finally:
         own.run("await store.delete('big')", timeout=60)
         big.unlink()
