@@ -15,7 +15,7 @@ function post(commands, data) {
   postMessage({ commands, data: data?.toJs ? data.toJs() : data });
 }
 
-// Imported beside Python's boot, which would otherwise wait for the engine's modules.
+// Imported here, so that Pyodide is fetched and compiled meanwhile.
 const headStart = new Promise((resolve) => {
   import("./engine/head-start.js").then(({ startEarly }) => startEarly()).then(resolve, resolve);
   setTimeout(resolve, LONGEST_HEAD_START_MS);

@@ -3,7 +3,7 @@
 from functools import partial
 
 from tests.bench.rows import Row
-from tests.support.chat_page import ChatPage
+from tests.bench.session import watch_for
 
 QUESTION = "Write a long guide to keeping llamas, with headings and lists."
 ANSWER = "## Part\n\nSome **bold** words and `code`, and then a list:\n\n- one\n- two\n\n" * 6
@@ -32,13 +32,6 @@ for number in range(1000):
     await chat.save()
 """
 
-# Notes when the list first has an item, in milliseconds since the navigation began.
-WATCH_LIST = """
-window.usable = new Promise((resolve) => {
-  const look = () => document.querySelector("#chats li") && resolve(performance.now());
-  new MutationObserver(look).observe(document, { childList: true, subtree: true });
-});
-"""
 BARE_PAGE = """<link rel="icon" href="data:,"><script>
 window.booted = new Promise((resolve) => {
   new Worker("worker.js", { type: "module" }).onmessage = () => resolve(performance.now());
@@ -57,14 +50,8 @@ def run(bench):
     yield from start_up(bench)
 
 
-def open_app(bench):
-    app = ChatPage(bench.launch().pages[0], bench.server.url)
-    app.page.get_by_text("Ready offline").wait_for(timeout=120_000)
-    return app
-
-
 def streaming(bench):
-    app = open_app(bench)
+    app = bench.app()
     for work, turns in (("in a new chat", 0), ("after 500 messages", 250)):
         if turns:
             app.fill_chat(["Tell me more.", ANSWER] * turns)
@@ -84,7 +71,7 @@ def start_up(bench):
     (folder / "index.html").write_text(BARE_PAGE)
     (folder / "worker.js").write_text(BARE_WORKER)
     bare_url = bench.server.share(folder)
-    empty, full = open_app(bench), open_app(bench)
+    empty, full = bench.app(), bench.app()
     full.python(STORE_CHATS.format(answer=ANSWER))
 
     def visit(page, url, promise):
@@ -95,12 +82,12 @@ def start_up(bench):
         return milliseconds
 
     for app in (empty, full):
-        app.page.add_init_script(WATCH_LIST)
+        watch_for(app.page, "#chats li")
         app.page.goto("about:blank")
     contenders = [
         partial(visit, empty.page, bare_url, "booted"),
-        partial(visit, empty.page, bench.server.url, "usable"),
-        partial(visit, full.page, bench.server.url, "usable"),
+        partial(visit, empty.page, bench.server.url, "appeared"),
+        partial(visit, full.page, bench.server.url, "appeared"),
     ]
     for warm_up in contenders:
         warm_up()

@@ -6,7 +6,7 @@ from functools import partial
 
 import llamatab
 from tests.bench.rows import Row
-from tests.support.chat_page import ChatPage
+from tests.bench.session import watch_for
 from tests.support.native import real_size_model
 
 # Each way reads the file, in a worker, into WebAssembly memory that is new. The quickest comes
@@ -39,18 +39,12 @@ READ = """(file, way) => new Promise((resolve) => {
   worker.postMessage([file.handle, file.size]);
 })"""
 # Both times are in milliseconds since the navigation began.
-WATCH_FIRST_DRAW = """
-window.drawn = new Promise((resolve) => {
-  const look = () => document.querySelector("#topbar h1") && resolve(performance.now());
-  new MutationObserver(look).observe(document, { childList: true, subtree: true });
-});
-"""
 AWAIT_SESSION = """async (attribute) => {
   await llamatab.runPython(`
 import asyncio
 while not app_session.${attribute}:
     await asyncio.sleep(0.02)`);
-  return { ready: performance.now(), drawn: await drawn };
+  return { ready: performance.now(), drawn: await appeared };
 }"""
 # Clearing the browser's cache would not do: the code lies beside the service worker's files.
 SAVE_NO_CODE = (
@@ -82,11 +76,10 @@ class Visitor:
 
     def __init__(self, bench, source, flags):
         self.source = source
-        self.app = ChatPage(bench.launch(args=flags).pages[0], bench.server.url)
-        self.app.page.get_by_text("Ready offline").wait_for(timeout=120_000)
+        self.app = bench.app(flags)
         if source:
             self.app.python(f"await models.use(session, {source!r}, device='cpu')\nNone")
-        self.app.page.add_init_script(WATCH_FIRST_DRAW)
+        watch_for(self.app.page, "#topbar h1")
         self._leave()
 
     def visit(self):

@@ -6,11 +6,24 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from playwright.sync_api import BrowserContext, Playwright, sync_playwright
+from playwright.sync_api import BrowserContext, Page, Playwright, sync_playwright
 
 from llamatab.site.testing import launch_options
 from tests.support.browser import Harness
+from tests.support.chat_page import ChatPage
 from tests.support.hosting import Host, make_site
+
+_WATCH = """
+window.appeared = new Promise((resolve) => {{
+  const look = () => document.querySelector({!r}) && resolve(performance.now());
+  new MutationObserver(look).observe(document, {{ childList: true, subtree: true }});
+}});
+"""
+
+
+def watch_for(page: Page, selector: str) -> None:
+    """On later visits, the promise `appeared` gives the milliseconds until this first matches."""
+    page.add_init_script(_WATCH.format(selector))
 
 
 class Bench:
@@ -43,6 +56,12 @@ class Bench:
     def harness(self, profile: Path | None = None, args=(), server: Host | None = None) -> Harness:
         """The library in a browser of its own, which `harness.page.context.close()` ends."""
         return Harness(self.launch(profile, args).pages[0], server or self.server)
+
+    def app(self, args=()) -> ChatPage:
+        """The app in a browser of its own, once it is saved for offline use."""
+        app = ChatPage(self.launch(args=args).pages[0], self.server.url)
+        app.page.get_by_text("Ready offline").wait_for(timeout=120_000)
+        return app
 
     def alternate(self, *contenders: Callable[[], object], times: int = 1) -> list[list]:
         """Calls each in turn for `times` * `rounds` rounds, and returns each one's results."""

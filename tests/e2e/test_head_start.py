@@ -9,6 +9,7 @@ import llamatab
 from llamatab.site.models.pack import MANIFEST_NAME, pack
 from tests.support.browser import Harness
 from tests.support.gpu_probes import injecting
+from tests.support.head_start import start_early
 from tests.support.seeded_models import small_llama, small_lora
 from tests.support.twin import Watcher
 
@@ -36,12 +37,6 @@ RAISE_THE_FLAG = """if (self.name !== "em-pthread") {
 @pytest.fixture
 def tab(open_browser, server):
     return Harness(open_browser().pages[0], server)
-
-
-async def start_early():
-    from llamatab.browser import assets
-
-    await (await assets.import_js("engine/head-start.js")).startEarly()
 
 
 async def stored_hint():

@@ -1,13 +1,12 @@
 """A model also goes onto the GPU ahead of Python."""
 
 import llamatab
+from tests.support.head_start import start_early
 from tests.support.twin import CHAT, GREEDY, text
 
 
 async def visit(source):
-    from llamatab.browser import assets
-
-    await (await assets.import_js("engine/head-start.js")).startEarly()
+    await start_early()
     model = await llamatab.load(source, device="webgpu")
     reply = await model.create_chat_completion(CHAT, **GREEDY)
     return model.report["started_early"], model.device, text(reply)
